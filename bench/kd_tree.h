@@ -1,0 +1,20 @@
+/* nanoflann, for C. Each call builds its tree, as an operator builds its grid. Points and queries
+ * are rows of four float32. */
+#ifndef BENCH_KD_TREE_H
+#define BENCH_KD_TREE_H
+
+#include <pointkern/pointkern.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Gives what pk_ball_query() does. */
+void kd_tree_ball_query(pk_view points, pk_view queries, float radius, int k, int leaf_size,
+                        int32_t *indices);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,23 @@
+wanted = get_option('benchmarks')
+if not add_languages('cpp', native: false, required: wanted)
+  subdir_done()
+endif
+google_benchmark = dependency('benchmark', required: wanted)
+if not (google_benchmark.found() and
+        meson.get_compiler('cpp').has_header('nanoflann.hpp', required: wanted))
+  subdir_done()
+endif
+
+# Baselines get the flags that suit them best.
+baseline_args = meson.is_cross_build() or has_offload ? [] : cc.get_supported_arguments('-march=native')
+
+executable('bench',
+  'bench.c',
+  'kd_tree.cpp',
+  'shim.cpp',
+  'workloads.c',
+  'bench_ball_query.c',
+  c_args: baseline_args, cpp_args: baseline_args,
+  include_directories: '../simd',
+  dependencies: [pointkern_shared_dep, scene_dep, google_benchmark],
+)

@@ -1,0 +1,30 @@
+/* Neighbour searches. `points` and `queries` have the same number of clouds. */
+#ifndef POINTKERN_SEARCH_H
+#define POINTKERN_SEARCH_H
+
+#include "context.h"
+#include "view.h"
+
+typedef struct pk_ball_query_options {
+    /* Above 0, a ring query: min_radius^2 < d2 < radius^2. It must be below the radius. */
+    float min_radius;
+    /* mmcv's form of the ring: d2 == 0, or min_radius^2 <= d2 < radius^2. */
+    bool dilated;
+    /* Spare slots hold -1 instead of repeating the first neighbour. */
+    bool pad_with_none;
+    /* The x, y, z subtracted when points or queries are float64. The default is each cloud's
+     * first finite point. */
+    const double *origin;
+    int64_t reserved[4];
+} pk_ball_query_options;
+
+/* For each query, the k lowest indices of the points with d2 < radius^2, ascending. Spare slots
+ * repeat the first of them; an empty ball is all -1.
+ *
+ *   indices  (queries, k)
+ *   counts   (queries, 1), optional: the neighbours written, at most k */
+PK_API pk_status pk_ball_query(pk_context *context, pk_view points, pk_view queries, float radius,
+                               int64_t k, const pk_ball_query_options *options, pk_view indices,
+                               pk_view counts);
+
+#endif

@@ -1,0 +1,86 @@
+/* Vectors of one element, for any CPU and for GPUs. This file defines what each primitive means. */
+#ifndef PK_SIMD_PORTABLE_H
+#define PK_SIMD_PORTABLE_H
+
+#define PK_LANES 1
+
+typedef float vf;
+typedef int32_t vi;
+typedef uint32_t vu;
+typedef int vm;
+typedef pk_any_i32 vi_in_memory;
+
+/* Lane i holds i. */
+PK_INLINE vi vi_iota(void) { return 0; }
+
+/* The first `count` elements, with 0 <= count < PK_LANES; other lanes read 0. */
+PK_INLINE vi vi_load_part(const void *from, int count) {
+    return count ? *(const pk_any_i32 *)from : 0;
+}
+
+PK_INLINE void vi_store_part(void *to, vi value, int count) {
+    if (count)
+        *(pk_any_i32 *)to = value;
+}
+
+/* Lane i reads table[index[i]]. */
+PK_INLINE vi vi_gather(const void *table, vi index) { return ((const vi_in_memory *)table)[index]; }
+
+/* Reads four words from each of PK_LANES rows; lane i of columns[c] is word c of row i. */
+PK_INLINE void vi_load_columns(const char *rows, int64_t stride, vi columns[4]) {
+    (void)stride;
+    for (int i = 0; i < 4; i++)
+        columns[i] = ((const pk_any_i32 *)rows)[i];
+}
+
+/* PK_LANES 16-bit elements, widened with zeros; and the low halves of the lanes, stored. */
+PK_INLINE vi vi_load_16(const void *from) { return *(const pk_any_u16 *)from; }
+PK_INLINE void vi_store_16(void *to, vi value) { *(pk_any_u16 *)to = (uint16_t)value; }
+
+/* PK_LANES float16 elements. */
+PK_INLINE vf vf_load_half(const void *from) {
+    return pk_float_from_half(*(const pk_any_u16 *)from);
+}
+PK_INLINE void vf_store_half(void *to, vf value) { *(pk_any_u16 *)to = pk_half_from_float(value); }
+
+PK_INLINE vm vf_lt(vf a, vf b) { return a < b; }
+PK_INLINE vm vf_le(vf a, vf b) { return a <= b; }
+PK_INLINE vm vf_eq(vf a, vf b) { return a == b; }
+PK_INLINE vm vi_lt(vi a, vi b) { return a < b; }
+PK_INLINE vm vi_eq(vi a, vi b) { return a == b; }
+
+/* Bit i is lane i of the mask. */
+PK_INLINE unsigned vm_bits(vm mask) { return (unsigned)mask; }
+PK_INLINE int pk_count_lanes(unsigned bits) { return (int)bits; }
+
+PK_INLINE vi vi_select(vm mask, vi yes, vi no) { return mask ? yes : no; }
+
+/* When either side is NaN, the result is b. */
+PK_INLINE vf vf_min(vf a, vf b) { return a < b ? a : b; }
+PK_INLINE vf vf_max(vf a, vf b) { return a > b ? a : b; }
+PK_INLINE vi vi_min(vi a, vi b) { return a < b ? a : b; }
+PK_INLINE vi vi_max(vi a, vi b) { return a > b ? a : b; }
+
+/* The builtin, because Clang turns sqrtf() into an approximation on NVIDIA GPUs. */
+PK_INLINE vf vf_sqrt(vf value) { return __builtin_sqrtf(value); }
+
+/* Rounds towards zero; `value` must fit an int32. */
+PK_INLINE vi vf_truncate(vf value) { return (vi)value; }
+PK_INLINE vf vi_to_float(vi value) { return (vf)value; }
+
+/* Lane i takes lane index[i], which is below PK_LANES. */
+PK_INLINE vi vi_permute(vi value, vi index) {
+    (void)index;
+    return value;
+}
+
+/* Moves the lanes named by `bits` to the front, in order. The other lanes are unspecified. */
+PK_INLINE vi vi_compress(vi value, unsigned bits) {
+    (void)bits;
+    return value;
+}
+
+/* Swaps lane j of rows[i] with lane i of rows[j]. */
+PK_INLINE void vi_transpose(const vi rows[PK_LANES]) { (void)rows; }
+
+#endif

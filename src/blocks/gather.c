@@ -1,0 +1,77 @@
+#include "blocks/gather.h"
+
+#include "blocks/elements.h"
+#include "core/check.h"
+
+typedef struct index_check {
+    const int32_t *indices;
+    pk_batch rows, source;
+    int64_t each;   /* slots in a row */
+    int64_t *fault; /* the first slot with a bad index */
+} index_check;
+
+PK_PHASE void find_bad_index(const index_check *job, pk_span span) {
+    for (int64_t slot = span.begin, end = 0; slot < span.end; slot = end) {
+        int64_t cloud = pk_cloud_of(&job->rows, slot / job->each);
+        vi last_row = vi_splat((int32_t)(pk_cloud_rows(&job->source, cloud) - 1));
+        end = pk_min(span.end, pk_first_item(&job->rows, cloud + 1) * job->each);
+        for (; slot < end; slot += PK_LANES) {
+            vi index = vi_load_first(job->indices + slot, end - slot);
+            unsigned bad = vm_bits(vi_lt(index, vi_splat(-1)) | vi_lt(last_row, index)) &
+                           pk_first_bits(end - slot);
+            if (bad) {
+                pk_atomic_min(job->fault, slot + __builtin_ctz(bad));
+                return;
+            }
+        }
+    }
+}
+
+bool pk_check_indices(pk_context *ctx, const char *name, const pk_view *indices, pk_batch source,
+                      int64_t *fault) {
+    index_check job = {indices->data, pk_batch_of(indices), source, indices->channels, fault};
+    int64_t slot = INT64_MAX;
+    int32_t index = 0;
+    if (!pk_upload(ctx, fault, &slot, sizeof slot))
+        return false;
+    PK_LAUNCH(ctx, find_bad_index, &job, pk_element_count(indices), 0.1);
+    if (!pk_download(ctx, &slot, fault, sizeof slot))
+        return false;
+    return slot == INT64_MAX || (pk_download(ctx, &index, job.indices + slot, sizeof index) &&
+                                 pk_fail(ctx, PK_ERROR_ARGUMENT,
+                                         "%s has %" PRId32 " in row %" PRId64 ", column %" PRId64
+                                         ", which is outside its cloud",
+                                         name, index, slot / job.each, slot % job.each));
+}
+
+pk_gather pk_reserve_gather(pk_context *ctx, const pk_view *from, const int32_t *indices,
+                            const pk_view *to) {
+    (void)ctx;
+    return (pk_gather){*from, *to, indices};
+}
+
+PK_PHASE void copy_rows(const pk_gather *job, pk_span span) {
+    const pk_view *from = &job->from, *to = &job->to;
+    const pk_batch batch = pk_batch_of(to);
+    const int64_t size = pk_size_of(to->type), zero = 0;
+    PK_FOR_EACH_PIECE (piece, &batch, span) {
+        for (int64_t row = piece.begin; row < piece.end; row++) {
+            for (int64_t sample = 0; sample < to->samples; sample++) {
+                int32_t index = job->indices[(piece.first + row) * to->samples + sample];
+                char *target = pk_row(to, piece.cloud, row) + sample * to->sample_stride;
+                for (int64_t c = 0; c < to->channels; c++)
+                    pk_copy_element(target + c * to->channel_stride,
+                                    index < 0 ? (const char *)&zero
+                                              : pk_row(from, piece.cloud, index) +
+                                                    c * from->channel_stride,
+                                    size);
+            }
+        }
+    }
+}
+
+void pk_run_gather(pk_context *ctx, const pk_gather *gather) {
+    const pk_view *to = &gather->to;
+    if (pk_element_count(to) > 0)
+        PK_LAUNCH(ctx, copy_rows, gather, pk_total_rows(to), (double)(to->samples * to->channels));
+}

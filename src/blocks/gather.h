@@ -1,0 +1,27 @@
+/* Copying indexed rows between any two layouts. */
+#ifndef PK_BLOCKS_GATHER_H
+#define PK_BLOCKS_GATHER_H
+
+#include "backend.h"
+
+#define pk_check_indices PK_VARIANT(pk_check_indices)
+#define pk_reserve_gather PK_VARIANT(pk_reserve_gather)
+#define pk_run_gather PK_VARIANT(pk_run_gather)
+
+/* Fails the call unless each index is -1 or a row of its cloud in `source`. `indices` is bound as
+ * dense int32, and `fault` is one reserved word. */
+bool pk_check_indices(pk_context *ctx, const char *name, const pk_view *indices, pk_batch source,
+                      int64_t *fault);
+
+typedef struct pk_gather {
+    pk_view from;           /* bound: (points, channels) */
+    pk_view to;             /* bound: (queries, samples, channels), of the same type */
+    const int32_t *indices; /* one for each sample of each query; -1 reads zeros */
+} pk_gather;
+
+pk_gather pk_reserve_gather(pk_context *ctx, const pk_view *from, const int32_t *indices,
+                            const pk_view *to);
+
+void pk_run_gather(pk_context *ctx, const pk_gather *gather);
+
+#endif

@@ -1,0 +1,48 @@
+/* A grid for finding the points near a place.
+ *
+ * The grid wraps round on each axis, like a hash table, so it needs no bounds: a stray point far
+ * away merely shares a cell with others, and the cells never outnumber the points. Points are
+ * stored cell by cell, and in ascending row order within a cell. */
+#ifndef PK_BLOCKS_GRID_H
+#define PK_BLOCKS_GRID_H
+
+#include "blocks/points.h"
+#include "blocks/sort.h"
+
+/* One cloud's grid. Its axes are the cloud's, reordered so that cells along the first, which is the
+ * longest, are adjacent in memory. */
+typedef struct pk_grid_shape {
+    float scale;      /* cells for each unit of length */
+    int32_t axis[3];  /* 0 for x, 1 for y, 2 for z */
+    int32_t mask[3];  /* cells along the axis, a power of two, less one */
+    int32_t shift[3]; /* where that axis lies in a cell's number */
+} pk_grid_shape;
+
+typedef struct pk_grid {
+    pk_packed points;
+    float cell_size;
+    pk_grid_shape *shapes; /* by cloud */
+    int32_t *numbers;      /* by item: its cell, or -1 */
+    pk_bins cells;         /* a cloud has as many bins as rows */
+    pk_planes sorted;      /* the points, in the order of the cells */
+} pk_grid;
+
+#define pk_reserve_grid PK_VARIANT(pk_reserve_grid)
+#define pk_build_grid PK_VARIANT(pk_build_grid)
+
+pk_grid pk_reserve_grid(pk_context *ctx, const pk_packed *points);
+
+/* The points must be packed. Cells may come out larger than asked; any size gives exact results. */
+void pk_build_grid(pk_context *ctx, pk_grid *grid, float cell_size);
+
+PK_INLINE const float *pk_plane(pk_planes planes, int axis) {
+    return axis == 0 ? planes.x : axis == 1 ? planes.y : planes.z;
+}
+
+/* The cell along one axis, before wrapping. It never falls as the coordinate rises, so the cells of
+ * an interval's two ends enclose those of all points between, whatever the rounding. */
+PK_INLINE vi pk_grid_coordinate(const pk_grid_shape *shape, vf coordinate) {
+    return vf_floor(vf_clamp(coordinate * shape->scale, vf_splat(-0x1p29F), vf_splat(0x1p29F)));
+}
+
+#endif

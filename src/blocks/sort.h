@@ -1,0 +1,66 @@
+/* Stable sorts within each cloud of a batch. src/cpu/ and offload/ each implement them. */
+#ifndef PK_BLOCKS_SORT_H
+#define PK_BLOCKS_SORT_H
+
+#include "backend.h"
+
+#define pk_sort PK_VARIANT(pk_sort)
+#define pk_reserve_bins PK_VARIANT(pk_reserve_bins)
+#define pk_fill_bins PK_VARIANT(pk_fill_bins)
+
+#define PK_MAX_DIGIT_BITS 11
+#define PK_MAX_DIGITS (1 << PK_MAX_DIGIT_BITS)
+
+/* Sorting by unsigned keys of 4 or 8 bytes. */
+typedef struct pk_sorter {
+    pk_batch batch;
+    int key_size;
+    void *keys;     /* result, by item: each cloud's keys, ascending */
+    int32_t *order; /* result, by item: the row that each came from */
+
+    void *spare_keys;
+    int32_t *spare_order, *counts;
+} pk_sorter;
+
+static inline pk_sorter pk_reserve_sorter(pk_context *ctx, pk_batch batch, int key_size) {
+    pk_sorter sorter = {.batch = batch, .key_size = key_size};
+    sorter.keys = pk_reserve(ctx, batch.total, (size_t)key_size);
+    sorter.spare_keys = pk_reserve(ctx, batch.total, (size_t)key_size);
+    sorter.order = pk_reserve(ctx, batch.total, sizeof(int32_t));
+    sorter.spare_order = pk_reserve(ctx, batch.total, sizeof(int32_t));
+    sorter.counts = pk_reserve(ctx, (int64_t)ctx->threads * PK_MAX_DIGITS, sizeof(int32_t));
+    return sorter;
+}
+
+/* `keys` has one key for each item, and is left unchanged. */
+void pk_sort(pk_context *ctx, const pk_sorter *sorter, const void *keys);
+
+/* Sorting by bin number, when a cloud has not many more bins than rows. */
+typedef struct pk_bins {
+    pk_batch items, bins;
+    int32_t *order;  /* result, by item: each cloud's rows, bin by bin, after those in no bin */
+    int32_t *starts; /* result: see pk_bin_starts() */
+
+    int32_t *counts;
+    pk_sorter sorter;
+} pk_bins;
+
+pk_bins pk_reserve_bins(pk_context *ctx, pk_batch items, pk_batch bins);
+
+/* `numbers` has one bin of its cloud, or -1, for each item, and is left unchanged. */
+void pk_fill_bins(pk_context *ctx, const pk_bins *bins, const int32_t *numbers);
+
+/* Bin b holds the entries starts[b] up to starts[b + 1] of its cloud's part of the order. */
+PK_INLINE int32_t *pk_bin_starts(const pk_bins *bins, int64_t cloud) {
+    return bins->starts + pk_first_item(&bins->bins, cloud) + cloud;
+}
+
+/* Keys that ascend as the floats do, with -0 equal to 0 and every NaN last. Flip the top bit to
+ * compare them as unsigned. */
+PK_INLINE vi vf_sort_key(vf value) {
+    vi bits = vf_bits(value), magnitude = bits & INT32_MAX;
+    vi key = vi_select(vi_lt(bits, vi_splat(0)), -magnitude, magnitude);
+    return vi_select(vf_eq(value, value), key, vi_splat(INT32_MAX));
+}
+
+#endif

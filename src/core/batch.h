@@ -1,0 +1,90 @@
+/* Numbering rows. An item is a row counted through the whole batch; a row's own number counts from
+ * the start of its cloud. Everything here is usable inside phases. */
+#ifndef PK_CORE_BATCH_H
+#define PK_CORE_BATCH_H
+
+#include <pointkern/view.h>
+
+#include "scalar.h"
+
+/* The items that one call of a phase handles. On a GPU it is a single item. */
+typedef struct pk_span {
+    int64_t begin, end;
+    int worker; /* below pk_workers(); no two calls that run at once have the same one */
+} pk_span;
+
+typedef struct pk_batch {
+    int64_t clouds, total;
+    int64_t rows;           /* of each cloud, if there are no offsets */
+    const int64_t *offsets; /* on the device, once the view is bound */
+} pk_batch;
+
+PK_INLINE pk_batch pk_fixed_batch(int64_t clouds, int64_t rows) {
+    return (pk_batch){.clouds = clouds, .total = clouds * rows, .rows = rows};
+}
+
+PK_INLINE pk_batch pk_batch_of(const pk_view *view) {
+    if (!view->offsets)
+        return pk_fixed_batch(view->clouds, view->rows);
+    return (pk_batch){.clouds = view->clouds, .total = view->rows, .offsets = view->offsets};
+}
+
+PK_INLINE int64_t pk_total_rows(const pk_view *view) { return pk_batch_of(view).total; }
+
+/* `cloud` may equal batch->clouds. */
+PK_INLINE int64_t pk_first_item(const pk_batch *batch, int64_t cloud) {
+    return batch->offsets ? batch->offsets[cloud] : cloud * batch->rows;
+}
+
+PK_INLINE int64_t pk_cloud_rows(const pk_batch *batch, int64_t cloud) {
+    return batch->offsets ? batch->offsets[cloud + 1] - batch->offsets[cloud] : batch->rows;
+}
+
+/* No cloud has more rows. For sizing scratch, which may not depend on the offsets. */
+PK_INLINE int64_t pk_most_rows(const pk_batch *batch) {
+    return batch->offsets ? pk_min(batch->total, INT32_MAX) : batch->rows;
+}
+
+PK_INLINE int64_t pk_cloud_of(const pk_batch *batch, int64_t item) {
+    if (!batch->offsets)
+        return item < batch->rows ? 0 : item / batch->rows;
+    int64_t low = 0, high = batch->clouds - 1;
+    while (low < high) {
+        int64_t middle = (low + high) / 2;
+        if (batch->offsets[middle + 1] <= item)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* The part of a span that lies in one cloud. */
+typedef struct pk_piece {
+    int64_t cloud;
+    int64_t first;      /* the item that is the cloud's row 0 */
+    int64_t begin, end; /* rows of that cloud */
+} pk_piece;
+
+PK_INLINE bool pk_next_piece(const pk_batch *batch, const pk_span *span, pk_piece *piece) {
+    int64_t item = piece->first + piece->end;
+    if (item >= span->end)
+        return false;
+    piece->cloud = pk_cloud_of(batch, item);
+    piece->first = pk_first_item(batch, piece->cloud);
+    piece->begin = item - piece->first;
+    piece->end = pk_min(span->end - piece->first, pk_cloud_rows(batch, piece->cloud));
+    return true;
+}
+
+#define PK_FOR_EACH_PIECE(piece, batch, span)                                                      \
+    for (pk_piece piece = {.first = (span).begin}; pk_next_piece(batch, &(span), &(piece));)
+
+/* The first byte of a row. The view must not be empty. */
+PK_INLINE char *pk_row(const pk_view *view, int64_t cloud, int64_t row) {
+    int64_t start =
+        view->offsets ? view->offsets[cloud] * view->row_stride : cloud * view->cloud_stride;
+    return (char *)view->data + (start + row * view->row_stride);
+}
+
+#endif

@@ -1,0 +1,61 @@
+/* The inside of a context, and the frame round every public call. */
+#ifndef PK_CORE_CONTEXT_H
+#define PK_CORE_CONTEXT_H
+
+#include <pointkern/pointkern.h>
+
+#include "processor.h"
+#include "scalar.h"
+
+#define PK_MAX_THREADS 1024
+
+/* A block of memory that only grows. */
+typedef struct pk_block {
+    char *memory; /* as allocated, so not yet aligned */
+    int64_t capacity;
+} pk_block;
+
+typedef enum pk_access {
+    PK_READ = 1,
+    PK_WRITE = 2,  /* every element is written */
+    PK_UPDATE = 3, /* some elements keep their value */
+} pk_access;
+
+/* One of the caller's arrays and the copies that stand in for it during a call. */
+typedef struct pk_binding {
+    pk_view caller;
+    pk_view staged; /* where phases can reach it: a copy on the GPU, or `caller` itself */
+    pk_view dense;  /* `staged` in the layout and type the operator asked for */
+    pk_access access;
+    bool is_staged, is_converted;
+} pk_binding;
+
+#define PK_MAX_BINDINGS 32
+
+struct pk_context {
+    pk_backend backend;
+    int threads, device;
+    bool measuring, in_arena;
+    pk_allocator allocator;
+    double wake_ns; /* work estimated below this stays on one thread */
+
+    pk_block scratch; /* on the device, for a GPU */
+    pk_block bounce;  /* host memory through which strided arrays reach a GPU */
+    int64_t scratch_used, scratch_peak;
+
+    /* The current call. */
+    const char *function;
+    pk_status status;
+    char message[256];
+    int binding_count;
+    pk_binding bindings[PK_MAX_BINDINGS];
+};
+
+/* Records the call's first failure. Returns false, so that checks chain with &&. */
+bool pk_fail(pk_context *ctx, pk_status status, const char *format, ...)
+    __attribute__((format(printf, 3, 4), cold));
+
+/* Clears the last call's state. False if there is no context. */
+bool pk_begin_call(pk_context *ctx, const char *function);
+
+#endif

@@ -1,0 +1,89 @@
+#include "core/layout.h"
+
+#include "core/scratch.h"
+
+typedef struct axis {
+    int64_t length, stride;
+} axis;
+
+enum { AXES = 4 };
+
+/* From the innermost axis of a C array outwards. A ragged batch has its clouds among the rows. */
+static void list_axes(const pk_view *view, axis axes[AXES]) {
+    axes[0] = (axis){view->channels, view->channel_stride};
+    axes[1] = (axis){view->samples, view->sample_stride};
+    axes[2] = (axis){view->rows, view->row_stride};
+    axes[3] = (axis){view->offsets ? 1 : view->clouds, view->cloud_stride};
+}
+
+static int64_t step(axis along) {
+    return along.stride == INT64_MIN ? INT64_MAX : pk_abs(along.stride);
+}
+
+int64_t pk_element_count(const pk_view *view) {
+    return pk_times(pk_times(view->offsets ? 1 : view->clouds, view->rows),
+                    pk_times(view->samples, view->channels));
+}
+
+pk_extent pk_extent_of(const pk_view *view) {
+    if (pk_element_count(view) <= 0)
+        return (pk_extent){0};
+    axis axes[AXES];
+    list_axes(view, axes);
+    pk_extent extent = {.size = pk_size_of(view->type)};
+    for (int i = 0; i < AXES; i++) {
+        int64_t reach = pk_times(pk_max(axes[i].length, 1) - 1, step(axes[i]));
+        extent.size = pk_plus(extent.size, reach);
+        if (axes[i].stride < 0)
+            extent.before = pk_plus(extent.before, reach);
+    }
+    return extent;
+}
+
+bool pk_overlaps_itself(const pk_view *view) {
+    if (pk_element_count(view) == 0)
+        return false;
+    axis axes[AXES];
+    list_axes(view, axes);
+    for (int i = 0; i < AXES; i++) { /* each step must clear all the axes with smaller steps */
+        int64_t inner = pk_size_of(view->type);
+        for (int j = 0; j < AXES; j++)
+            if (j != i && step(axes[j]) <= step(axes[i]))
+                inner += (axes[j].length - 1) * step(axes[j]);
+        if (axes[i].length > 1 && step(axes[i]) < inner)
+            return true;
+    }
+    return false;
+}
+
+pk_view pk_dense_like(const pk_view *view, void *data, pk_type type) {
+    pk_view dense = *view;
+    dense.data = data;
+    dense.type = type;
+    dense.channel_stride = pk_size_of(type);
+    dense.sample_stride = pk_times(dense.channels, dense.channel_stride);
+    dense.row_stride = pk_times(dense.samples, dense.sample_stride);
+    dense.cloud_stride = pk_times(dense.rows, dense.row_stride);
+    return dense;
+}
+
+bool pk_is_aligned(const pk_view *view) {
+    axis axes[AXES];
+    list_axes(view, axes);
+    uint64_t bits = (uintptr_t)view->data;
+    for (int i = 0; i < AXES; i++)
+        bits |= axes[i].length > 1 ? (uint64_t)axes[i].stride : 0;
+    return bits % (uint64_t)pk_size_of(view->type) == 0;
+}
+
+bool pk_is_dense(const pk_view *view) {
+    axis axes[AXES];
+    list_axes(view, axes);
+    int64_t expected = pk_size_of(view->type);
+    for (int i = 0; i < AXES; i++) {
+        if (axes[i].length > 1 && axes[i].stride != expected)
+            return false;
+        expected = pk_times(expected, axes[i].length);
+    }
+    return pk_is_aligned(view);
+}

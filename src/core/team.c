@@ -1,0 +1,66 @@
+#include "core/team.h"
+
+#ifdef _OPENMP
+#include <omp.h>
+#include <pthread.h>
+
+/* libgomp's threads do not survive fork(), and the child's next team would wait for them forever.
+ * The handler is set at load time because the program may have started those threads itself. */
+static bool forked;
+
+static void note_fork(void) { forked = true; }
+
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, note_fork);
+}
+
+int pk_choose_threads(int wanted) {
+    return wanted ? wanted : (int)pk_min(omp_get_max_threads(), PK_MAX_THREADS);
+}
+
+int pk_threads(const pk_context *ctx) { return forked ? 1 : ctx->threads; }
+
+#else
+
+int pk_choose_threads(int wanted) {
+    (void)wanted;
+    return 1;
+}
+
+int pk_threads(const pk_context *ctx) { return ctx->threads; }
+
+#endif
+
+double pk_wake_ns(int threads) { return 20000 + 500.0 * threads; }
+
+int pk_threads_for(const pk_context *ctx, double total_ns) {
+    return ctx && total_ns >= ctx->wake_ns ? pk_threads(ctx) : 1;
+}
+
+pk_team pk_plan_team(const pk_context *ctx, int64_t count, double item_ns) {
+    pk_team team = {.count = count, .chunk = count, .threads = 1};
+    if (count > 1)
+        team.threads = pk_threads_for(ctx, (double)count * item_ns);
+    if (team.threads > 1) {
+        /* Several chunks a thread even out items of unequal cost. Long ones end on a whole vector
+         * and cache line. */
+        team.chunk = pk_divide_up(count, 8 * (int64_t)team.threads);
+        if (team.chunk > 64)
+            team.chunk = (team.chunk + 15) & -16;
+    }
+    return team;
+}
+
+pk_member pk_join_team(pk_team *team) {
+    return (pk_member){.span.worker = __atomic_fetch_add(&team->next_worker, 1, __ATOMIC_RELAXED),
+                       .callers_mode = pk_enter_default_float_mode()};
+}
+
+bool pk_take_span(pk_team *team, pk_member *member) {
+    int64_t begin = team->chunk * __atomic_fetch_add(&team->next_chunk, 1, __ATOMIC_RELAXED);
+    member->span.begin = begin;
+    member->span.end = pk_min(begin + team->chunk, team->count);
+    if (begin >= team->count)
+        pk_restore_float_mode(&member->callers_mode);
+    return begin < team->count;
+}

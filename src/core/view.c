@@ -1,0 +1,55 @@
+/* The public constructors of views. They accept anything; operators do the checking. */
+#include "core/layout.h"
+#include "core/scratch.h"
+
+int64_t pk_type_size(pk_type type) { return pk_size_of(type); }
+
+pk_view pk_grouped(const void *data, pk_type type, int64_t rows, int64_t samples,
+                   int64_t channels) {
+    pk_view shape = {.clouds = 1, .rows = rows, .samples = samples, .channels = channels};
+    return pk_dense_like(&shape, (void *)data, type);
+}
+
+pk_view pk_array(const void *data, pk_type type, int64_t rows, int64_t channels) {
+    return pk_grouped(data, type, rows, 1, channels);
+}
+
+pk_view pk_points(const void *data, int64_t rows, int64_t row_stride) {
+    pk_view view = pk_array(data, PK_FLOAT32, rows, 3);
+    view.row_stride = row_stride;
+    view.cloud_stride = pk_times(rows, row_stride);
+    return view;
+}
+
+pk_view pk_boxes(const void *data, int64_t rows, pk_z_origin z_origin) {
+    pk_view view = pk_array(data, PK_FLOAT32, rows, 7);
+    view.z_origin = z_origin;
+    return view;
+}
+
+pk_view pk_none(void) { return (pk_view){0}; }
+
+pk_view pk_channels_first(pk_view view) {
+    view.sample_stride = pk_size_of(view.type);
+    view.row_stride = pk_times(view.samples, view.sample_stride);
+    view.channel_stride = pk_times(view.rows, view.row_stride);
+    view.cloud_stride = pk_times(view.channels, view.channel_stride);
+    return view;
+}
+
+pk_view pk_batched(pk_view cloud, int64_t clouds) {
+    cloud.clouds = clouds;
+    return cloud;
+}
+
+pk_view pk_ragged(pk_view view, int64_t clouds, const int64_t *offsets) {
+    /* NULL offsets would otherwise pass for a fixed batch, which is `clouds` times as large. */
+    view.clouds = offsets ? clouds : -1;
+    view.offsets = offsets;
+    return view;
+}
+
+pk_view pk_on_device(pk_view view) {
+    view.on_device = true;
+    return view;
+}

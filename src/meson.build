@@ -1,0 +1,93 @@
+# Compiled once.
+core_sources = files(
+  'core/check.c',
+  'core/context.c',
+  'core/device.c',
+  'core/layout.c',
+  'core/scratch.c',
+  'core/team.c',
+  'core/view.c',
+)
+
+# Compiled once for each backend.
+backend_sources = files(
+  'blocks/ball.c',
+  'blocks/bind.c',
+  'blocks/gather.c',
+  'blocks/grid.c',
+  'blocks/points.c',
+  'ops/ball_query.c',
+  'ops/group.c',
+)
+
+# The CPU's side of what offload/ does differently.
+cpu_sources = files(
+  'cpu/sort.c',
+)
+
+avx2_flags = ['-mavx2', '-mf16c', '-mbmi', '-mbmi2', '-mpopcnt']
+avx512_flags = ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
+if get_option('emulate_avx512')
+  avx512_flags = ['-I' + meson.project_source_root() / 'simd/emulated', '-Wno-psabi']
+endif
+flags_by_family = {
+  'x86_64': {'portable': [], 'avx2': avx2_flags, 'avx512': avx2_flags + avx512_flags},
+  'aarch64': {'portable': [], 'neon': []},
+}
+
+# For each CPU backend, the flags that select it.
+cpu_backends = {}
+foreach name, flags : flags_by_family.get(host_machine.cpu_family(), {'portable': []})
+  if name in get_option('backends')
+    cpu_backends += {name: flags + ['-DPK_BACKEND=' + name, '-DPK_SIMD="@0@.h"'.format(name)]}
+  endif
+endforeach
+assert(cpu_backends != {}, 'None of the chosen backends suits this processor family')
+
+config = configuration_data({
+  'version': meson.project_version(),
+  'offload_target': offload_target,
+  'PK_EMULATED_AVX512': get_option('emulate_avx512'),
+  'PK_SANITIZE_ADDRESS': get_option('b_sanitize').contains('address'),
+})
+variants = []
+foreach name : ['portable', 'avx2', 'avx512', 'neon', 'gpu']
+  built = name in cpu_backends or (name == 'gpu' and has_offload)
+  config.set10(name, built)
+  variants += built ? '[PK_BACKEND_@0@] = name##_@1@'.format(name.to_upper(), name) : []
+endforeach
+config.set('variants', ', '.join(variants))
+configure_file(input: 'config.h.in', output: 'config.h', configuration: config)
+
+library_args = exact_math + openmp_args + ['-Wshadow', '-Wvla']
+cpu_headers = [private_headers, include_directories('cpu')]
+part = {'pic': true, 'gnu_symbol_visibility': 'hidden'}
+
+parts = [static_library('core', core_sources, c_args: library_args,
+                        include_directories: private_headers, kwargs: part)]
+entry_points = ['-DPK_DEFINE_ENTRY_POINTS'] # in the first backend, which asks least of the CPU
+foreach name, flags : cpu_backends
+  parts += static_library(name, backend_sources, cpu_sources,
+                          c_args: library_args + flags + entry_points,
+                          include_directories: cpu_headers, kwargs: part)
+  entry_points = []
+endforeach
+if has_offload
+  parts += static_library('gpu', backend_sources, offload_sources,
+                          c_args: library_args + offload_args,
+                          include_directories: [private_headers, offload_headers], kwargs: part)
+endif
+
+runtime = declare_dependency(link_args: openmp_link_args + offload_link_args, dependencies: libm)
+libpointkern = both_libraries('pointkern', link_whole: parts, dependencies: runtime,
+                              version: meson.project_version(), install: true)
+install_subdir('../include/pointkern', install_dir: get_option('includedir'))
+
+# Clang finds no device code in archive members that it links one by one.
+pointkern_static_dep = declare_dependency(link_whole: libpointkern.get_static_lib(),
+                                          include_directories: public_headers,
+                                          dependencies: runtime)
+pointkern_shared_dep = declare_dependency(link_with: libpointkern.get_shared_lib(),
+                                          include_directories: public_headers)
+pointkern_dep = get_option('default_library') == 'static' ? pointkern_static_dep : pointkern_shared_dep
+meson.override_dependency('pointkern', pointkern_dep)

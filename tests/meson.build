@@ -1,0 +1,40 @@
+criterion = dependency('criterion', required: get_option('tests'))
+if not criterion.found()
+  subdir_done()
+endif
+
+suites = [
+  'ball_query',
+  'group',
+]
+
+sources = files('support/emulator.c', 'support/pages.c', 'support/sweep.c', 'support/table.c')
+foreach suite : suites
+  sources += files('test_@0@.c'.format(suite))
+endforeach
+
+test_args = exact_math + ['-D_GNU_SOURCE']
+test_link_args = []
+if has_offload and not is_clang
+  sources += files('support/separate_memory.c')
+  foreach name : ['GOMP_target_ext', 'omp_target_alloc', 'omp_target_free', 'omp_target_memcpy']
+    test_link_args += '-Wl,--wrap=' + name
+  endforeach
+endif
+
+primitives = []
+foreach name, flags : cpu_backends
+  primitives += static_library('primitives_' + name, 'primitives.c', dependencies: criterion,
+                               c_args: test_args + openmp_args + flags,
+                               include_directories: [cpu_headers, '../examples/common'])
+endforeach
+
+tests = executable('tests', sources, c_args: test_args, link_args: test_link_args,
+                   link_whole: primitives, include_directories: private_headers,
+                   dependencies: [pointkern_static_dep, scene_dep, criterion])
+
+# Threads sleep at barriers, since the sweep uses more of them than a small machine has.
+foreach suite : suites + ['primitives']
+  test(suite, tests, args: ['--jobs=1', '--filter=@0@*/*'.format(suite)], timeout: 1200,
+       env: {'OMP_WAIT_POLICY': 'passive'})
+endforeach

@@ -1,0 +1,144 @@
+/* The vector primitives and the sorting network, compiled once for each CPU backend. */
+#include <criterion/criterion.h>
+#include <stdlib.h>
+
+#include "blocks/elements.h"
+#include "blocks/network.h"
+#include "blocks/sort.h"
+#include "support/table.h"
+
+#define QUOTE_(text) #text
+#define QUOTE(text) QUOTE_(text)
+
+/* A test's own function has this backend's flags too, so its body is kept apart from the check. */
+#define NAMED_TEST(suite, name)                                                                    \
+    static __attribute__((noinline)) void name(void);                                              \
+    Test(suite, name) {                                                                            \
+        skip_unless_available(QUOTE(PK_BACKEND));                                                  \
+        name();                                                                                    \
+    }                                                                                              \
+    static void name(void)
+#define EXPANDED_TEST(suite, name) NAMED_TEST(suite, name)
+#define PRIMITIVE_TEST(name) EXPANDED_TEST(PK_VARIANT(primitives), name)
+
+static void skip_unless_available(const char *name) {
+    for (pk_backend backend = PK_BACKEND_PORTABLE; backend < PK_BACKEND_GPU; backend++)
+        if (!strcmp(name, pk_backend_name(backend)) && !pk_backend_available(backend))
+            cr_skip_test("this CPU cannot run %s", name);
+}
+
+#define expect(condition)                                                                          \
+    if (!(condition))                                                                              \
+    cr_assert_fail("%s", #condition)
+
+static int32_t lane(vi value, int index) {
+    int32_t lanes[PK_LANES];
+    vi_store(lanes, value);
+    return lanes[index];
+}
+
+PRIMITIVE_TEST(compress_keeps_the_chosen_lanes_in_order) {
+    for (unsigned bits = 0; bits <= PK_ALL_LANES; bits++) {
+        vm mask = vi_eq((vi_splat((int32_t)bits) >> vi_iota()) & 1, vi_splat(1));
+        expect(vm_bits(mask) == bits && vm_bits(vm_not(mask)) == (bits ^ PK_ALL_LANES));
+        int32_t list[PK_LANES];
+        int64_t length = vi_append(list, 0, vi_iota() + 5, bits), kept = 0;
+        for (int i = 0; i < PK_LANES; i++)
+            expect(!(bits >> i & 1) || list[kept++] == i + 5);
+        expect(length == kept);
+    }
+}
+
+PRIMITIVE_TEST(partial_access_touches_only_its_lanes) {
+    for (int count = 1; count <= PK_LANES; count++) {
+        int32_t list[PK_LANES + 1] = {0};
+        vi_store_first(list, vi_iota() + 1, count);
+        for (int i = 0; i <= PK_LANES; i++)
+            expect(list[i] == (i < count ? i + 1 : 0));
+        list[count] = 99;
+        for (int i = 0; i < PK_LANES; i++)
+            expect(lane(vi_load_first(list, count), i) == (i < count ? i + 1 : 0));
+    }
+}
+
+PRIMITIVE_TEST(lanes_move_where_they_should) {
+    int32_t numbers[PK_LANES * PK_LANES + 5 * PK_LANES];
+    for (int i = 0; i < LENGTH(numbers); i++)
+        numbers[i] = i;
+    vi rows[PK_LANES], columns[4], gathered = vi_gather(numbers, vi_iota() * 3 + 1);
+    for (int64_t i = 0; i < PK_LANES; i++)
+        rows[i] = vi_load(numbers + i * PK_LANES);
+    vi_transpose(rows);
+    vi_load_columns((const char *)numbers, 20, columns);
+    for (int i = 0; i < PK_LANES; i++) {
+        for (int j = 0; j < PK_LANES; j++)
+            expect(lane(rows[j], i) == i * PK_LANES + j);
+        for (int j = 0; j < 4; j++)
+            expect(lane(columns[j], i) == 5 * i + j);
+        expect(lane(gathered, i) == 3 * i + 1);
+        expect(lane(vi_running_sum(vi_iota() + 1), i) == (i + 1) * (i + 2) / 2);
+        vi one = vi_select(vi_eq(vi_iota(), vi_splat(i)), vi_splat(7), vi_splat(0));
+        expect(vi_reduce_add(one) == 7 && vi_reduce_max(one) == 7 && vi_reduce_min(-one) == -7);
+        expect(vf_reduce_max(vi_to_float(one)) == 7 && vf_reduce_min(-vi_to_float(one)) == -7);
+    }
+}
+
+PRIMITIVE_TEST(nan_and_rounding_follow_one_rule) {
+    vf nan = vf_splat(NAN), one = vf_splat(1);
+    expect(vf_first(vf_min(nan, one)) == 1 && isnan(vf_first(vf_min(one, nan))));
+    expect(vf_first(vf_max(nan, one)) == 1 && isnan(vf_first(vf_max(one, nan))));
+    expect(!vm_any(vf_lt(nan, one) | vf_le(nan, one) | vf_eq(nan, nan) | vf_is_finite(nan)));
+    expect(vi_first(vf_floor(vf_splat(-0.25F))) == -1 && vi_first(vf_floor(-one)) == -1);
+    expect(vf_first(vf_sqrt(one + 1)) == 0x1.6a09e6p0F);
+    const float ascending[] = {-INFINITY, -1, -0x1p-149F, 0, 0x1p-149F, 1, INFINITY, -NAN};
+    for (int i = 1; i < LENGTH(ascending); i++)
+        expect(vi_first(vf_sort_key(vf_splat(ascending[i - 1]))) <
+               vi_first(vf_sort_key(vf_splat(ascending[i]))));
+    expect(vi_first(vf_sort_key(vf_splat(-0.0F))) == 0);
+}
+
+static bool same(double a, double b) { return a == b || (isnan(a) && isnan(b)); }
+
+/* Every value, and the floats at and beside the tie with the next one. */
+static void check_16_bit_type(pk_type type) {
+    for (int bits = 0; bits < 0x10000; bits++) {
+        uint16_t stored[PK_LANES] = {0}, next = (uint16_t)(bits + 1);
+        stored[bits % PK_LANES] = (uint16_t)bits;
+        double value = decode(type, &stored[bits % PK_LANES]);
+        int32_t loaded = lane(vf_bits(vf_load_as(stored, type)), bits % PK_LANES);
+        expect(same(pk_float_from_bits((uint32_t)loaded), value));
+        float tie = (float)((value + decode(type, &next)) / 2);
+        const float probes[] = {(float)value, tie, nextafterf(tie, 0), nextafterf(tie, 2 * tie),
+                                (float)value * (1 + 0x1p-11F)};
+        for (int i = 0; i < LENGTH(probes); i++) {
+            vf_store_as(stored, type, vf_splat(probes[i]));
+            expect(same(decode(type, &stored[bits % PK_LANES]), round_to(type, probes[i])));
+        }
+    }
+}
+
+PRIMITIVE_TEST(float16_converts_exactly) { check_16_bit_type(PK_FLOAT16); }
+PRIMITIVE_TEST(bfloat16_converts_exactly) { check_16_bit_type(PK_BFLOAT16); }
+
+static int compare_words(const void *a, const void *b) {
+    return (*(const int32_t *)a > *(const int32_t *)b) -
+           (*(const int32_t *)a < *(const int32_t *)b);
+}
+
+PRIMITIVE_TEST(the_network_sorts_every_length) {
+    enum { MOST = 300 };
+    rng source = {1};
+    for (int count = 0; count <= MOST; count++) {
+        int32_t keys[MOST + PK_LANES], tags[MOST + PK_LANES], joined[MOST + PK_LANES], sorted[MOST];
+        for (int i = 0; i < count; i++) {
+            keys[i] = (int32_t)random_below(&source, 40) - 20;
+            tags[i] = (int32_t)random_below(&source, 1000);
+            sorted[i] = joined[i] = keys[i] * 1000 + tags[i];
+        }
+        qsort(sorted, (size_t)count, sizeof *sorted, compare_words);
+        pk_sort_list(keys, tags, count);
+        pk_sort_list(joined, NULL, count);
+        for (int i = 0; i < count; i++)
+            expect(joined[i] == sorted[i] && keys[i] * 1000 + tags[i] == sorted[i]);
+    }
+}

@@ -1,0 +1,79 @@
+/* Arrays as references see them: doubles in C order, with no layout. */
+#ifndef TESTS_TABLE_H
+#define TESTS_TABLE_H
+
+#include <pointkern/pointkern.h>
+
+#include "random.h"
+
+#define LENGTH(array) ((int64_t)(sizeof(array) / sizeof *(array)))
+
+/* Zeroed, and lives until the test ends. */
+void *test_memory(int64_t count, size_t size);
+
+enum { MAX_CLOUDS = 8 };
+
+typedef struct batch {
+    int64_t clouds, offsets[MAX_CLOUDS + 1];
+    bool ragged;
+} batch;
+
+batch one_cloud(int64_t rows);
+batch fixed_batch(int64_t clouds, int64_t rows);
+
+static inline int64_t rows_of(batch shape, int64_t cloud) {
+    return shape.offsets[cloud + 1] - shape.offsets[cloud];
+}
+
+typedef struct table {
+    batch batch;
+    int64_t samples, channels;
+    pk_type type;
+    pk_z_origin z_origin;
+    bool is_index;    /* the sweep tries int64 as well as int32 */
+    double tolerance; /* of an expected table. Runs must still agree with each other exactly. */
+    double *values;
+    double *first_result; /* what the first run gave, if there is a tolerance */
+} table;
+
+/* In an expected table: the operator must leave this element alone. */
+#define UNTOUCHED (-0x1.2345p1000)
+
+/* All zeros. */
+table new_grouped(batch shape, int64_t samples, int64_t channels, pk_type type);
+table new_table(batch shape, int64_t channels, pk_type type);
+table new_indices(batch shape, int64_t channels);
+
+/* One cloud, with the given values rounded to the type. */
+table table_of(pk_type type, int64_t rows, int64_t channels, const double *values);
+table indices_of(int64_t rows, int64_t channels, const double *values);
+
+/* A row's samples * channels values. */
+double *row_at(const table *data, int64_t cloud, int64_t row);
+int64_t element_count(const table *data);
+void fill(table *data, double value);
+
+/* The nearest value that the type holds. */
+double round_to(pk_type type, double value);
+void encode(pk_type type, double value, void *element);
+double decode(pk_type type, const void *element);
+
+/* Uniform values, rounded to the type. */
+table random_table(rng *source, batch shape, int64_t channels, pk_type type, double low,
+                   double high);
+
+/* Points within `reach` of the origin on x and y and half that on z. Some lie on a lattice of
+ * reach / 8, so that distances tie; some repeat an earlier point; a few are NaN or infinite. */
+table random_points(rng *source, batch shape, pk_type type, double reach);
+
+/* Each is -1, or a row of the same cloud of `targets`. */
+table random_indices(rng *source, batch shape, int64_t channels, batch targets);
+
+bool is_finite_point(const double *point);
+
+/* The contract's float32 d2 between two points of a search in a cloud of `points`; NaN if either
+ * is not finite. search_origin() gives what is subtracted first, which is 0 except for float64. */
+const double *search_origin(const table *points, int64_t cloud);
+float squared_distance(const double *a, const double *b, const double *origin);
+
+#endif
