@@ -13,6 +13,7 @@ core_sources = files(
 backend_sources = files(
   'blocks/ball.c',
   'blocks/bind.c',
+  'blocks/box.c',
   'blocks/gather.c',
   'blocks/grid.c',
   'blocks/points.c',
