@@ -51,3 +51,13 @@ void kd_tree_ball_query(pk_view points, pk_view queries, float radius, int k, in
         std::fill(std::copy(first, last, indices), indices + k, first == last ? -1 : *first);
     }
 }
+
+void kd_tree_nearest_neighbors(pk_view points, pk_view queries, int k, int leaf_size,
+                               int32_t *indices, float *squared_distances) {
+    const Cloud cloud{static_cast<const float *>(points.data), static_cast<size_t>(points.rows)};
+    const Tree tree(3, cloud, {static_cast<size_t>(leaf_size)});
+    for (int64_t query = 0; query < queries.rows; query++)
+        tree.knnSearch(static_cast<const float *>(queries.data) + 4 * query, k,
+                       reinterpret_cast<uint32_t *>(indices) + query * k,
+                       squared_distances + query * k);
+}

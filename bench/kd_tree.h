@@ -13,6 +13,10 @@ extern "C" {
 void kd_tree_ball_query(pk_view points, pk_view queries, float radius, int k, int leaf_size,
                         int32_t *indices);
 
+/* Gives what pk_nearest_neighbors() does, but for the order of ties. */
+void kd_tree_nearest_neighbors(pk_view points, pk_view queries, int k, int leaf_size,
+                               int32_t *indices, float *squared_distances);
+
 #ifdef __cplusplus
 }
 #endif

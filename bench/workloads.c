@@ -119,19 +119,14 @@ pk_view workload_samples(cloud_name name, int64_t count) {
     cloud *chosen = &samples[name];
     if (!chosen->points) {
         pk_view all = workload_cloud(name);
-        const point *points = all.data;
-        float *nearest = (float *)new_cloud(all.rows).points;
+        int32_t picks[MOST_SAMPLES];
+        pk_context *ctx = workload_context();
+        pk_view indices = pk_array(picks, PK_INT32, MOST_SAMPLES, 1);
         *chosen = new_cloud(MOST_SAMPLES);
-        for (int64_t pick = 0; chosen->count < MOST_SAMPLES;) {
-            point p = chosen->points[chosen->count++] = points[pick];
-            for (int64_t i = 0; i < all.rows; i++) {
-                float dx = points[i].x - p.x, dy = points[i].y - p.y, dz = points[i].z - p.z;
-                float d2 = dx * dx + dy * dy + dz * dz;
-                nearest[i] = chosen->count == 1 || d2 < nearest[i] ? d2 : nearest[i];
-                pick = i == 0 || nearest[i] > nearest[pick] ? i : pick;
-            }
-        }
-        free(nearest);
+        if (pk_farthest_point_sample(ctx, all, NULL, indices) != PK_OK ||
+            pk_group(ctx, all, indices, pk_array(chosen->points, PK_FLOAT32, MOST_SAMPLES, 4)) !=
+                PK_OK)
+            give_up(pk_error(ctx));
     }
     return pk_array(chosen->points, PK_FLOAT32, count, 4);
 }

@@ -4,6 +4,7 @@ has_offload = offload != 'none'
 offload_headers = include_directories('.')
 offload_sources = files(
   'gpu.c',
+  'sampler.c',
   'sort.c',
   'stage.c',
 )

@@ -17,12 +17,16 @@ backend_sources = files(
   'blocks/gather.c',
   'blocks/grid.c',
   'blocks/points.c',
+  'blocks/tree.c',
   'ops/ball_query.c',
+  'ops/farthest_sample.c',
   'ops/group.c',
+  'ops/nearest_neighbors.c',
 )
 
 # The CPU's side of what offload/ does differently.
 cpu_sources = files(
+  'cpu/sampler.c',
   'cpu/sort.c',
 )
 

@@ -5,7 +5,9 @@ endif
 
 suites = [
   'ball_query',
+  'farthest_sample',
   'group',
+  'nearest_neighbors',
 ]
 
 sources = files('support/emulator.c', 'support/pages.c', 'support/sweep.c', 'support/table.c')

@@ -30,6 +30,7 @@
 #include "view.h"
 
 #include "grouping.h"
+#include "sampling.h"
 #include "search.h"
 
 #endif

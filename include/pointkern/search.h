@@ -27,4 +27,21 @@ PK_API pk_status pk_ball_query(pk_context *context, pk_view points, pk_view quer
                                int64_t k, const pk_ball_query_options *options, pk_view indices,
                                pk_view counts);
 
+typedef struct pk_nearest_neighbors_options {
+    /* Above 0, only points with d2 < radius^2 are neighbours. */
+    float radius;
+    /* As in pk_ball_query_options. */
+    const double *origin;
+    int64_t reserved[4];
+} pk_nearest_neighbors_options;
+
+/* For each query, its k nearest points, ordered by d2 and then by index. Spare slots hold -1 and
+ * infinity. With k = 3 it is PointNet++'s three_nn.
+ *
+ *   indices            (queries, k)
+ *   squared_distances  (queries, k), optional, of any floating-point type */
+PK_API pk_status pk_nearest_neighbors(pk_context *context, pk_view points, pk_view queries,
+                                      int64_t k, const pk_nearest_neighbors_options *options,
+                                      pk_view indices, pk_view squared_distances);
+
 #endif

@@ -35,10 +35,6 @@ pk_grid pk_reserve_grid(pk_context *ctx, const pk_packed *points);
 /* The points must be packed. Cells may come out larger than asked; any size gives exact results. */
 void pk_build_grid(pk_context *ctx, pk_grid *grid, float cell_size);
 
-PK_INLINE const float *pk_plane(pk_planes planes, int axis) {
-    return axis == 0 ? planes.x : axis == 1 ? planes.y : planes.z;
-}
-
 /* The cell along one axis, before wrapping. It never falls as the coordinate rises, so the cells of
  * an interval's two ends enclose those of all points between, whatever the rounding. */
 PK_INLINE vi pk_grid_coordinate(const pk_grid_shape *shape, vf coordinate) {

@@ -21,6 +21,10 @@ static inline pk_planes pk_reserve_planes(pk_context *ctx, int64_t count) {
     return planes;
 }
 
+PK_INLINE float *pk_plane(pk_planes planes, int axis) {
+    return axis == 0 ? planes.x : axis == 1 ? planes.y : planes.z;
+}
+
 PK_INLINE vxyz vxyz_load(pk_planes planes, int64_t at) {
     return (vxyz){vf_load(planes.x + at), vf_load(planes.y + at), vf_load(planes.z + at)};
 }
