@@ -10,8 +10,8 @@
 typedef struct merge {
     pk_batch batch;
     int key_size;
-    uint32_t bias; /* added to 4-byte keys as they are read */
-    int64_t run;   /* the length of the runs that are in order already */
+    bool is_signed; /* in the first step only */
+    int64_t run;    /* the length of the runs that are in order already */
     const void *keys;
     const int32_t *order;
     void *new_keys;
@@ -19,7 +19,10 @@ typedef struct merge {
 } merge;
 
 PK_INLINE uint64_t key_at(const merge *job, int64_t item) {
-    return job->key_size == 4 ? ((const uint32_t *)job->keys)[item] + job->bias
+    if (job->is_signed)
+        return pk_key_plus_one(job->key_size == 4 ? ((const int32_t *)job->keys)[item]
+                                                  : ((const int64_t *)job->keys)[item]);
+    return job->key_size == 4 ? ((const uint32_t *)job->keys)[item]
                               : ((const uint64_t *)job->keys)[item];
 }
 
@@ -72,11 +75,12 @@ PK_PHASE void merge_runs(const merge *job, pk_span span) {
     }
 }
 
-static void sort_biased(pk_context *ctx, const pk_sorter *sorter, const void *keys, uint32_t bias) {
+static void merge_sort(pk_context *ctx, const pk_sorter *sorter, const void *keys, bool is_signed) {
     int merges = 0;
     for (int64_t run = FIRST_RUN; run < pk_most_rows(&sorter->batch); run *= WAYS)
         merges++;
-    merge job = {.batch = sorter->batch, .key_size = sorter->key_size, .bias = bias, .keys = keys};
+    merge job = {
+        .batch = sorter->batch, .key_size = sorter->key_size, .is_signed = is_signed, .keys = keys};
     for (int step = 0; step <= merges; step++) {
         bool to_result = (merges - step) % 2 == 0;
         job.new_keys = to_result ? sorter->keys : sorter->spare_keys;
@@ -88,12 +92,16 @@ static void sort_biased(pk_context *ctx, const pk_sorter *sorter, const void *ke
         job.run = step == 0 ? FIRST_RUN : job.run * WAYS;
         job.keys = job.new_keys;
         job.order = job.new_order;
-        job.bias = 0;
+        job.is_signed = false;
     }
 }
 
 void pk_sort(pk_context *ctx, const pk_sorter *sorter, const void *keys) {
-    sort_biased(ctx, sorter, keys, 0);
+    merge_sort(ctx, sorter, keys, false);
+}
+
+void pk_sort_signed(pk_context *ctx, const pk_sorter *sorter, const void *keys) {
+    merge_sort(ctx, sorter, keys, true);
 }
 
 pk_bins pk_reserve_bins(pk_context *ctx, pk_batch items, pk_batch bins) {
@@ -124,6 +132,6 @@ PK_PHASE void find_starts(const pk_bins *job, pk_span span) {
 }
 
 void pk_fill_bins(pk_context *ctx, const pk_bins *bins, const int32_t *numbers) {
-    sort_biased(ctx, &bins->sorter, numbers, 1); /* so that -1 sorts first */
+    pk_sort_signed(ctx, &bins->sorter, numbers);
     PK_LAUNCH(ctx, find_starts, bins, bins->bins.clouds + bins->bins.total, 0);
 }

@@ -16,12 +16,18 @@ backend_sources = files(
   'blocks/box.c',
   'blocks/gather.c',
   'blocks/grid.c',
+  'blocks/marks.c',
   'blocks/points.c',
   'blocks/tree.c',
+  'blocks/unique.c',
+  'blocks/voxel_grid.c',
   'ops/ball_query.c',
   'ops/farthest_sample.c',
   'ops/group.c',
   'ops/nearest_neighbors.c',
+  'ops/unique_voxels.c',
+  'ops/voxel_cells.c',
+  'ops/voxel_keys.c',
 )
 
 # The CPU's side of what offload/ does differently.

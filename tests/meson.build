@@ -8,6 +8,8 @@ suites = [
   'farthest_sample',
   'group',
   'nearest_neighbors',
+  'unique_voxels',
+  'voxel_keys',
 ]
 
 sources = files('support/emulator.c', 'support/pages.c', 'support/sweep.c', 'support/table.c')

@@ -32,5 +32,6 @@
 #include "grouping.h"
 #include "sampling.h"
 #include "search.h"
+#include "voxels.h"
 
 #endif

@@ -5,6 +5,7 @@
 #include "backend.h"
 
 #define pk_sort PK_VARIANT(pk_sort)
+#define pk_sort_signed PK_VARIANT(pk_sort_signed)
 #define pk_reserve_bins PK_VARIANT(pk_reserve_bins)
 #define pk_fill_bins PK_VARIANT(pk_fill_bins)
 
@@ -34,6 +35,13 @@ static inline pk_sorter pk_reserve_sorter(pk_context *ctx, pk_batch batch, int k
 
 /* `keys` has one key for each item, and is left unchanged. */
 void pk_sort(pk_context *ctx, const pk_sorter *sorter, const void *keys);
+
+/* The same for signed keys, with every negative one taken as -1. The result holds each key plus 1.
+ */
+void pk_sort_signed(pk_context *ctx, const pk_sorter *sorter, const void *keys);
+
+/* The unsigned key that stands for a signed one. */
+PK_INLINE uint64_t pk_key_plus_one(int64_t key) { return (uint64_t)pk_max(key, -1) + 1; }
 
 /* Sorting by bin number, when a cloud has not many more bins than rows. */
 typedef struct pk_bins {

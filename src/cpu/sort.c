@@ -116,6 +116,7 @@ typedef struct sorting {
     const pk_sorter *sorter;
     const pk_bins *bins;
     const void *keys;
+    bool is_signed;
     int64_t large_rows;
 } sorting;
 
@@ -166,6 +167,14 @@ static void sort_keys(const pk_context *ctx, const sorting *job, int64_t cloud, 
         return;
     int size = sorter->key_size;
     const char *keys = (const char *)job->keys + first * size;
+    if (job->is_signed) {
+        char *raised = (char *)sorter->keys + first * size;
+        for (int64_t i = 0; i < count && size == 4; i++)
+            ((uint32_t *)raised)[i] = (uint32_t)pk_key_plus_one(((const int32_t *)keys)[i]);
+        for (int64_t i = 0; i < count && size == 8; i++)
+            ((uint64_t *)raised)[i] = pk_key_plus_one(((const int64_t *)keys)[i]);
+        keys = raised;
+    }
     uint64_t varying = size == 4 ? varying_bits(keys, count, 4) : varying_bits(keys, count, 8);
 
     /* The fewest passes that counters in proportion to the cloud allow, then the narrowest digits
@@ -176,6 +185,9 @@ static void sort_keys(const pk_context *ctx, const sorting *job, int64_t cloud, 
     while (width > 1 && place_digits(varying, width - 1, shifts) == passes)
         width--;
     place_digits(varying, width, shifts);
+
+    if (job->is_signed && passes % 2)
+        keys = memcpy((char *)sorter->spare_keys + first * size, keys, (size_t)(count * size));
 
     pass step = {.count = count, .digits = 1 << width, .keys = keys, .key_size = size};
     step.parts = pk_parts(ctx, count, PASS_NS);
@@ -194,6 +206,11 @@ static void sort_keys(const pk_context *ctx, const sorting *job, int64_t cloud, 
 
 void pk_sort(pk_context *ctx, const pk_sorter *sorter, const void *keys) {
     sort_clouds(ctx, (sorting){sort_keys, &sorter->batch, .sorter = sorter, .keys = keys});
+}
+
+void pk_sort_signed(pk_context *ctx, const pk_sorter *sorter, const void *keys) {
+    sort_clouds(ctx, (sorting){sort_keys, &sorter->batch, .sorter = sorter, .keys = keys,
+                               .is_signed = true});
 }
 
 pk_bins pk_reserve_bins(pk_context *ctx, pk_batch items, pk_batch bins) {

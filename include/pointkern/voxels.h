@@ -1,0 +1,62 @@
+/* Voxels: the cells of a regular grid that hold points. Memory never depends on the grid's size. */
+#ifndef POINTKERN_VOXELS_H
+#define POINTKERN_VOXELS_H
+
+#include "context.h"
+#include "view.h"
+
+/* The axes from the most significant in a key to the least, which is also the order of a cell's
+ * three columns. mmcv and spconv use z, y, x. */
+typedef enum pk_axis_order { PK_ORDER_XYZ = 0, PK_ORDER_ZYX } pk_axis_order;
+
+/* An axis has round((max - min) / size) cells, halves rounding up, and a coordinate p is in cell
+ * floor((p - min) / size). Both divisions are in float32. max - min is taken in double, and so is
+ * p - min for float64 points, so a grid may lie at map coordinates. For other points min is first
+ * rounded to float32. An axis has from 1 to 2^31 - 1 cells, and a grid fewer than 2^63. */
+typedef struct pk_voxel_grid {
+    double size[3], min[3], max[3]; /* each as x, y, z, whatever the order */
+    pk_axis_order order;
+    int64_t reserved[4];
+} pk_voxel_grid;
+
+/* The number of cells along x, y and z, and the narrowest type that holds the grid's keys:
+ * PK_INT32 up to 2^31 cells, else PK_INT64. Either pointer may be NULL. */
+PK_API pk_status pk_voxel_grid_shape(pk_context *context, const pk_voxel_grid *grid,
+                                     int64_t cells[3], pk_type *key_type);
+
+/* Each point's cell as one number: (x * cells_y + y) * cells_z + z, or with PK_ORDER_ZYX
+ * (z * cells_y + y) * cells_x + x. A point whose cell is off the grid gets -1.
+ *
+ *   keys  (points, 1): int64, or int32 if the grid allows */
+PK_API pk_status pk_voxel_keys(pk_context *context, pk_view points, const pk_voxel_grid *grid,
+                               pk_view keys);
+
+/* The cells that keys stand for. Any value that is no key of the grid gives -1, -1, -1.
+ *
+ *   keys   (keys, 1): int64, or int32 if the grid allows
+ *   cells  (keys, 3), in the grid's order */
+PK_API pk_status pk_voxel_cells(pk_context *context, pk_view keys, const pk_voxel_grid *grid,
+                                pk_view cells);
+
+/* Any of these may be left out. All but the first are (keys, 1); the lists among them fill the
+ * first rows of each cloud, one for each voxel, and leave the other rows untouched. */
+typedef struct pk_unique_voxels_outputs {
+    pk_view voxel_counts;  /* (clouds, 1): the length of each cloud's lists */
+    pk_view voxel_keys;    /* list: the distinct keys, ascending; int64 if the keys are */
+    pk_view starts;        /* list: where the voxel's points begin in `order` */
+    pk_view first_points;  /* list: the voxel's lowest point index */
+    pk_view order;         /* all point indices, by key and then by index */
+    pk_view voxel_numbers; /* each point's place in the lists, or -1 */
+    int64_t reserved[4];
+} pk_unique_voxels_outputs;
+
+/* Gathers the points of each cloud that share a key into voxels. Negative keys form no voxel, and
+ * come first in the order, by index. Keys (7, 3, -1, 7, 3) give 2 voxels with keys (3, 7), starts
+ * (1, 3) and first points (1, 0); the order (2, 1, 4, 0, 3); and voxel numbers (1, 0, -1, 1, 0).
+ *
+ *   keys  (points, 1): int32 or int64. float32 is read as int32 bit patterns, which is how
+ *         DrivingSDK stores keys; voxel_keys may then be float32 too. */
+PK_API pk_status pk_unique_voxels(pk_context *context, pk_view keys,
+                                  const pk_unique_voxels_outputs *outputs);
+
+#endif

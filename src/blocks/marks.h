@@ -1,0 +1,41 @@
+/* Marking some items and counting the marks before any item: the scan behind a parallel compaction.
+ * One phase sets the words, pk_count_marks() follows, and later phases may ask about any item. */
+#ifndef PK_BLOCKS_MARKS_H
+#define PK_BLOCKS_MARKS_H
+
+#include "backend.h"
+
+#define PK_WORD_BITS 32
+
+typedef struct pk_marks {
+    int64_t word_count; /* enough for one item past the last */
+    uint32_t *words;    /* item i is bit i % 32 of word i / 32; bits past the items are ignored */
+    uint32_t *before;   /* the marks in all earlier words, modulo 2^32 */
+    uint32_t *part_totals;
+} pk_marks;
+
+#define pk_reserve_marks PK_VARIANT(pk_reserve_marks)
+#define pk_count_marks PK_VARIANT(pk_count_marks)
+
+pk_marks pk_reserve_marks(pk_context *ctx, int64_t items);
+void pk_count_marks(pk_context *ctx, const pk_marks *marks);
+
+PK_INLINE uint32_t pk_marks_before(const pk_marks *marks, int64_t item) {
+    uint64_t word = (uint64_t)item / PK_WORD_BITS, bit = (uint64_t)item % PK_WORD_BITS;
+    return marks->before[word] +
+           (uint32_t)__builtin_popcount(marks->words[word] & ((1U << bit) - 1));
+}
+
+/* Among the items `begin` up to `end`, which lie in one cloud. */
+PK_INLINE int32_t pk_marks_between(const pk_marks *marks, int64_t begin, int64_t end) {
+    return (int32_t)(pk_marks_before(marks, end) - pk_marks_before(marks, begin));
+}
+
+/* The marks of `count` items from `item` on, as lane bits; `count` may exceed PK_LANES. */
+PK_INLINE unsigned pk_marked_lanes(const pk_marks *marks, int64_t item, int64_t count) {
+    const uint32_t *word = marks->words + (uint64_t)item / PK_WORD_BITS;
+    uint64_t pair = word[0] | (PK_LANES > 1 ? (uint64_t)word[1] << PK_WORD_BITS : 0);
+    return (unsigned)(pair >> (uint64_t)item % PK_WORD_BITS) & pk_first_bits(count);
+}
+
+#endif

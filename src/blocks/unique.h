@@ -1,0 +1,37 @@
+/* Gathering the rows of each cloud that share a key into runs. Negative keys form no run. */
+#ifndef PK_BLOCKS_UNIQUE_H
+#define PK_BLOCKS_UNIQUE_H
+
+#include "blocks/marks.h"
+#include "blocks/sort.h"
+
+typedef struct pk_unique {
+    pk_sorter sorter;
+    pk_marks heads; /* the places in the sorted order where a run begins */
+} pk_unique;
+
+#define pk_find_unique PK_VARIANT(pk_find_unique)
+
+static inline pk_unique pk_reserve_unique(pk_context *ctx, pk_batch batch, pk_type key_type) {
+    pk_unique unique = {.sorter = pk_reserve_sorter(ctx, batch, (int)pk_size_of(key_type))};
+    unique.heads = pk_reserve_marks(ctx, batch.total);
+    return unique;
+}
+
+/* `keys` has one signed key for each item. */
+void pk_find_unique(pk_context *ctx, const pk_unique *unique, const void *keys);
+
+PK_INLINE int32_t pk_run_count(const pk_unique *unique, int64_t cloud) {
+    const pk_batch *batch = &unique->sorter.batch;
+    return pk_marks_between(&unique->heads, pk_first_item(batch, cloud),
+                            pk_first_item(batch, cloud + 1));
+}
+
+/* The key at a place in the sorted order; -1 for any negative one. */
+PK_INLINE int64_t pk_sorted_key(const pk_unique *unique, int64_t item) {
+    const pk_sorter *sorter = &unique->sorter;
+    return sorter->key_size == 4 ? (int64_t)((const uint32_t *)sorter->keys)[item] - 1
+                                 : (int64_t)(((const uint64_t *)sorter->keys)[item] - 1);
+}
+
+#endif

@@ -1,0 +1,143 @@
+#include "blocks/unique.h"
+#include "operator.h"
+
+typedef struct listing {
+    pk_unique unique;
+    /* In the caller's type and layout: a converted copy would rewrite the rows past the count. */
+    pk_view keys, starts, first_points;
+    int32_t *counts, *numbers;
+} listing;
+
+/* Appends the lanes named by `heads` to one cloud's list, which has `length` entries. Entries up to
+ * `final_length` are this thread's to write, so a whole vector may spill over them. */
+PK_INLINE void append(char *list, const pk_view *view, int64_t length, int64_t final_length,
+                      vi values, unsigned heads) {
+    char *to = list + length * view->row_stride;
+    bool has_room = length + PK_LANES <= final_length;
+    values = vi_compress(values, heads);
+    if (has_room && view->row_stride == 4) {
+        vi_store(to, values);
+        return;
+    }
+    int32_t lanes[PK_LANES] = {0};
+    vi_store(lanes, values);
+    for (int i = 0; i < (has_room ? PK_LANES : pk_count_lanes(heads)); i++) {
+        if (view->type == PK_INT64)
+            *(pk_any_i64 *)(to + i * view->row_stride) = lanes[i];
+        else
+            *(pk_any_i32 *)(to + i * view->row_stride) = lanes[i];
+    }
+}
+
+/* Lists `values` at each head, plus `bias`; for NULL, the heads' own rows. */
+PK_INLINE void list_heads(const pk_marks marks, pk_piece piece, const pk_view view,
+                          const int32_t *values, int32_t bias) {
+    int64_t length = pk_marks_between(&marks, piece.first, piece.first + piece.begin);
+    int64_t final_length = pk_marks_between(&marks, piece.first, piece.first + piece.end);
+    char *list = pk_row(&view, piece.cloud, 0);
+    for (int64_t row = piece.begin; row < piece.end; row += PK_LANES) {
+        unsigned heads = pk_marked_lanes(&marks, piece.first + row, piece.end - row);
+        vu found = values ? (vu)vi_load_first(values + piece.first + row, piece.end - row)
+                          : (vu)vi_iota() + (uint32_t)row;
+        append(list, &view, length, final_length, (vi)(found + (uint32_t)bias), heads);
+        length += pk_count_lanes(heads);
+    }
+}
+
+PK_INLINE void list_wide_keys(const pk_unique unique, pk_piece piece, const pk_view view) {
+    int64_t item = piece.first + piece.begin;
+    int64_t length = pk_marks_between(&unique.heads, piece.first, item);
+    int64_t final_length = pk_marks_between(&unique.heads, piece.first, piece.first + piece.end);
+    char *list = pk_row(&view, piece.cloud, 0);
+    for (; length < final_length; item++) {
+        *(pk_any_i64 *)(list + length * view.row_stride) = pk_sorted_key(&unique, item);
+        length += pk_marked_lanes(&unique.heads, item, 1);
+    }
+}
+
+PK_INLINE void number_points(const pk_marks marks, pk_piece piece, const int32_t *order,
+                             int32_t *numbers) {
+    int64_t item = piece.first + piece.begin, end = piece.first + piece.end;
+    int32_t number = pk_marks_between(&marks, piece.first, item) - 1;
+    while (item < end) {
+        uint32_t heads = marks.words[item / PK_WORD_BITS] >> item % PK_WORD_BITS;
+        int64_t word_end = pk_min(end, (item | (PK_WORD_BITS - 1)) + 1);
+#pragma GCC unroll 4
+        for (; item < word_end; item++, heads >>= 1) {
+            number += (int32_t)(heads & 1);
+            numbers[order[item]] = number;
+        }
+    }
+}
+
+/* The items are the places in the sorted order, and then the clouds. */
+PK_PHASE void write_outputs(const listing *job, pk_span span) {
+    const pk_unique *unique = &job->unique;
+    const pk_sorter *sorter = &unique->sorter;
+    const int64_t total = sorter->batch.total;
+    pk_span places = {span.begin, pk_min(span.end, total), 0};
+    PK_FOR_EACH_PIECE (piece, &sorter->batch, places) {
+        if (pk_is_given(&job->keys) && sorter->key_size == 8)
+            list_wide_keys(*unique, piece, job->keys);
+        else if (pk_is_given(&job->keys))
+            list_heads(unique->heads, piece, job->keys, sorter->keys, -1);
+        if (pk_is_given(&job->starts))
+            list_heads(unique->heads, piece, job->starts, NULL, 0);
+        if (pk_is_given(&job->first_points))
+            list_heads(unique->heads, piece, job->first_points, sorter->order, 0);
+        if (job->numbers)
+            number_points(unique->heads, piece, sorter->order, job->numbers + piece.first);
+    }
+    for (int64_t item = pk_max(span.begin, total); item < span.end && job->counts; item++)
+        job->counts[item - total] = pk_run_count(unique, item - total);
+}
+
+static bool check_column(pk_context *ctx, const char *name, pk_view *column, const pk_view *keys) {
+    return pk_check_view(ctx, name, column, PK_OUTPUT | PK_INTEGERS | PK_OPTIONAL, 1) &&
+           pk_check_same_rows(ctx, name, column, "keys", keys);
+}
+
+static bool check_outputs(pk_context *ctx, pk_unique_voxels_outputs *out, const pk_view *keys) {
+    return pk_check_view(ctx, "voxel_counts", &out->voxel_counts,
+                         PK_OUTPUT | PK_INTEGERS | PK_OPTIONAL, 1) &&
+           pk_check_row_per_cloud(ctx, "voxel_counts", &out->voxel_counts, "keys", keys) &&
+           check_column(ctx, "voxel_keys", &out->voxel_keys, keys) &&
+           (keys->type == PK_INT32 ||
+            pk_check_same_type(ctx, "voxel_keys", &out->voxel_keys, "keys", keys)) &&
+           check_column(ctx, "starts", &out->starts, keys) &&
+           check_column(ctx, "first_points", &out->first_points, keys) &&
+           check_column(ctx, "order", &out->order, keys) &&
+           check_column(ctx, "voxel_numbers", &out->voxel_numbers, keys);
+}
+
+PK_OPERATOR(pk_unique_voxels, (ctx, keys, outputs),
+            (pk_context * ctx, pk_view keys, const pk_unique_voxels_outputs *outputs)) {
+    pk_unique_voxels_outputs out = PK_OPTIONS(outputs);
+    if (keys.type == PK_FLOAT32 && out.voxel_keys.type == PK_FLOAT32)
+        out.voxel_keys.type = PK_INT32;
+    if (keys.type == PK_FLOAT32)
+        keys.type = PK_INT32;
+    if (!pk_check_view(ctx, "keys", &keys, PK_INTEGERS, 1) ||
+        !PK_REQUIRE(ctx, outputs, "outputs is NULL") || !check_outputs(ctx, &out, &keys))
+        return ctx->status;
+
+    pk_view from;
+    listing job;
+    do {
+        from = pk_bind_dense(ctx, &keys, keys.type, PK_READ);
+        job.unique = pk_reserve_unique(ctx, pk_batch_of(&from), keys.type);
+        job.counts = pk_bind_dense(ctx, &out.voxel_counts, PK_INT32, PK_WRITE).data;
+        job.keys = pk_bind(ctx, &out.voxel_keys, PK_UPDATE);
+        job.starts = pk_bind(ctx, &out.starts, PK_UPDATE);
+        job.first_points = pk_bind(ctx, &out.first_points, PK_UPDATE);
+        job.numbers = pk_bind_dense(ctx, &out.voxel_numbers, PK_INT32, PK_WRITE).data;
+        if (pk_is_given(&out.order))
+            job.unique.sorter.order = pk_bind_dense(ctx, &out.order, PK_INT32, PK_WRITE).data;
+    } while (pk_reserve_again(ctx));
+    if (!pk_start(ctx))
+        return ctx->status;
+
+    pk_find_unique(ctx, &job.unique, from.data);
+    PK_LAUNCH(ctx, write_outputs, &job, pk_total_rows(&keys) + keys.clouds, 1.5);
+    return pk_finish(ctx);
+}

@@ -1,0 +1,159 @@
+#include "support/sweep.h"
+#include "support/voxels.h"
+
+/* Checks the keys, and the cells that they lead back to. */
+static table check(table points, pk_voxel_grid grid, pk_type key_type) {
+    table keys =
+        key_type == PK_INT32 ? new_indices(points.batch, 1) : new_table(points.batch, 1, PK_INT64);
+    table cells = new_indices(points.batch, 3);
+    for (int64_t i = 0; i < element_count(&keys); i++)
+        keys.values[i] = (double)naive_key(&grid, points.values + i * points.channels, points.type,
+                                           cells.values + 3 * i);
+    FOR_EACH_RUN (run)
+        expect_outputs(&run,
+                       pk_voxel_keys(run.ctx, input(&run, &points), &grid, output(&run, &keys)));
+    FOR_EACH_RUN (run)
+        expect_outputs(&run,
+                       pk_voxel_cells(run.ctx, input(&run, &keys), &grid, output(&run, &cells)));
+    return keys;
+}
+
+static pk_voxel_grid cube(double size, double min, double max) {
+    return (pk_voxel_grid){
+        .size = {size, size, size}, .min = {min, min, min}, .max = {max, max, max}};
+}
+
+Test(voxel_keys, match_the_reference_around_each_lane_count) {
+    static const int64_t sizes[] = {0, 1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 33, 500};
+    pk_voxel_grid grid = {.size = {0.25, 0.1, 0.7}, .min = {-1.5, -2, -1}, .max = {1.5, 1.7, 0.9}};
+    FOR_EACH_FORM (form) {
+        for (int i = 0; i < LENGTH(sizes); i++) {
+            grid.order = i % 2 ? PK_ORDER_ZYX : PK_ORDER_XYZ;
+            check(random_points(&form.random, batch_for(&form, sizes[i], 0), form.type, 2), grid,
+                  PK_INT32);
+        }
+    }
+}
+
+Test(voxel_keys, the_integer_cell_decides_what_is_off_the_grid) {
+    pk_voxel_grid grid = {.size = {0.32, 1, 1}, .min = {-76.8}, .max = {76.8, 1, 1}};
+    table points = new_table(one_cloud(8), 3, PK_FLOAT32);
+    const float xs[] = {76.799995F, 76.79F, -76.8F, -76.80001F, 3e38F, -3e38F, NAN, -INFINITY};
+    for (int i = 0; i < LENGTH(xs); i++)
+        points.values[3 * i] = xs[i];
+    cr_assert_arr_eq(check(points, grid, PK_INT32).values,
+                     ((double[]){-1, 479, 0, -1, -1, -1, -1, -1}), sizeof(double[8]));
+}
+
+Test(voxel_keys, cells_come_from_a_true_division) {
+    pk_voxel_grid grid = {.size = {0.05, 1, 1}, .max = {70.4, 1, 1}};
+    table points = new_table(one_cloud(1408), 3, PK_FLOAT32);
+    for (int i = 0; i < 1408; i++)
+        points.values[3 * i] = (float)(i * 0.05);
+    table keys = check(points, grid, PK_INT32);
+    int moved_by_a_reciprocal = 0;
+    for (int i = 0; i < 1408; i++)
+        moved_by_a_reciprocal += floorf((float)points.values[3 * i] * 20) != keys.values[i];
+    cr_assert_gt(moved_by_a_reciprocal, 0);
+}
+
+Test(voxel_keys, half_a_cell_rounds_up) {
+    pk_voxel_grid grid = {.size = {0.32, 1, 1}, .min = {-50}, .max = {50, 2.49, 0.5}};
+    int64_t cells[3];
+    FOR_EACH_CONTEXT (ctx) {
+        expect_ok(ctx, pk_voxel_grid_shape(ctx, &grid, cells, NULL));
+        cr_assert_arr_eq(cells, ((int64_t[]){313, 2, 1}), sizeof cells);
+    }
+    table points = table_of(PK_FLOAT32, 2, 3, (double[]){50.1, 0, 0.9, 0, 2.2, 0});
+    cr_assert_arr_eq(check(points, grid, PK_INT32).values, ((double[]){624, -1}),
+                     sizeof(double[2]));
+}
+
+Test(voxel_keys, fine_grids_need_int64) {
+    pk_voxel_grid grid = cube(0.03, -100, 100);
+    int32_t narrow[3] = {0};
+    pk_type type;
+    FOR_EACH_CONTEXT (ctx) {
+        pk_view key = pk_array(narrow, PK_INT32, 1, 1);
+        expect_ok(ctx, pk_voxel_grid_shape(ctx, &grid, NULL, &type));
+        cr_assert_eq(type, PK_INT64);
+        expect_error(ctx, pk_voxel_keys(ctx, pk_points((float[3]){0}, 1, 12), &grid, key),
+                     "6667 x 6667 x 6667 cells needs int64");
+        expect_error(ctx, pk_voxel_cells(ctx, key, &grid, pk_array(narrow, PK_INT32, 1, 3)),
+                     "needs int64");
+    }
+    FOR_EACH_FORM (form) {
+        grid.order = form.step % 2 ? PK_ORDER_ZYX : PK_ORDER_XYZ;
+        check(random_points(&form.random, batch_for(&form, 200, 0), form.type, 110), grid,
+              PK_INT64);
+    }
+}
+
+Test(voxel_keys, the_largest_int32_grids) {
+    static const double shapes[][3] = {{2048, 1024, 1024}, {1289, 1291, 1290}, {1, 1, 0x7fffff80}};
+    rng source = {1};
+    for (int i = 0; i < LENGTH(shapes); i++) {
+        pk_voxel_grid grid = {.size = {1, 1, 1}, .max = {shapes[i][0], shapes[i][1], shapes[i][2]}};
+        table points = random_table(&source, one_cloud(300), 3, PK_FLOAT32, 0, 1);
+        for (int at = 0; at < 900; at++)
+            points.values[at] = (float)(shapes[i][at % 3] * (at < 3 ? 0.9999 : points.values[at]));
+        cr_assert_gt(check(points, grid, PK_INT32).values[0], 2.14e9);
+    }
+}
+
+Test(voxel_keys, values_that_are_no_key_have_no_cell) {
+    pk_voxel_grid grid = cube(1, 0, 3);
+    table keys = indices_of(4, 1, (double[]){26, 27, INT32_MIN, INT32_MAX});
+    table wide = table_of(PK_INT64, 4, 1, (double[]){26, 0x1p32, -0x1p32, -0x1p63});
+    table cells = new_indices(one_cloud(4), 3);
+    for (int i = 0; i < 12; i++)
+        cells.values[i] = i < 3 ? 2 : -1;
+    FOR_EACH_RUN (run)
+        expect_outputs(&run, pk_voxel_cells(run.ctx, input(&run, run.layouts % 2 ? &wide : &keys),
+                                            &grid, output(&run, &cells)));
+}
+
+Test(voxel_keys, map_coordinates_give_the_voxels_of_the_origin) {
+    const double place[3] = {246805, 4002327, 12};
+    pk_voxel_grid grid = cube(0.1, -1.875, 1.875), moved_grid = grid;
+    rng source = {2};
+    table points = random_table(&source, one_cloud(500), 3, PK_FLOAT32, -2, 2);
+    table moved = new_table(points.batch, 3, PK_FLOAT64);
+    for (int64_t i = 0; i < element_count(&points); i++) {
+        points.values[i] = round(points.values[i] * 1024) / 1024;
+        moved.values[i] = points.values[i] + place[i % 3];
+    }
+    for (int axis = 0; axis < 3; axis++) {
+        moved_grid.min[axis] += place[axis];
+        moved_grid.max[axis] += place[axis];
+    }
+    cr_assert_arr_eq(check(moved, moved_grid, PK_INT32).values,
+                     check(points, grid, PK_INT32).values, sizeof(double[500]));
+}
+
+Test(voxel_keys, refuse_bad_arguments) {
+    const struct {
+        pk_voxel_grid grid;
+        const char *words;
+    } cases[] = {
+        {cube(0, 0, 1), "size along x"},     {cube(NAN, 0, 1), "size along x"},
+        {cube(1e-60, 0, 1), "size along x"}, {cube(1, 1, 0), "min and max"},
+        {cube(1, NAN, 1), "min and max"},    {cube(1, 0, INFINITY), "min and max"},
+        {cube(3, 0, 1), "0 cells along x"},  {cube(1e-10, 0, 1), "cells along x"},
+        {cube(1, 0, 3e6), "too many cells"}, {{.order = 2}, "order"},
+    };
+    const pk_voxel_grid good = cube(1, 0, 1);
+    int32_t found[3] = {7, 7, 7};
+    const pk_view point = pk_points((float[3]){0}, 1, 12), key = pk_array(found, PK_INT32, 1, 1);
+    FOR_EACH_CONTEXT (ctx) {
+        for (int i = 0; i < LENGTH(cases); i++)
+            expect_error(ctx, pk_voxel_keys(ctx, point, &cases[i].grid, key), cases[i].words);
+        expect_error(ctx, pk_voxel_grid_shape(ctx, NULL, NULL, NULL), "grid is NULL");
+        expect_error(ctx, pk_voxel_keys(ctx, point, &good, pk_array(found, PK_INT32, 2, 1)),
+                     "keys has 2 rows");
+        expect_error(ctx, pk_voxel_keys(ctx, point, &good, pk_array(found, PK_FLOAT32, 1, 1)),
+                     "keys has float32");
+        expect_error(ctx, pk_voxel_cells(ctx, key, &good, key), "cells has 1 channels");
+    }
+    cr_assert_arr_eq(found, ((int32_t[]){7, 7, 7}), sizeof found);
+}
