@@ -4,6 +4,8 @@
 
 #include <pointkern/context.h>
 
+#include "config.h"
+
 /* pk_enter_default_float_mode() selects rounding to nearest, subnormals kept and no traps on this
  * thread, and returns the mode to restore. */
 
