@@ -3,8 +3,10 @@ offload = get_option('offload')
 has_offload = offload != 'none'
 offload_headers = include_directories('.')
 offload_sources = files(
+  'gather.c',
   'gpu.c',
   'sampler.c',
+  'segments.c',
   'sort.c',
   'stage.c',
 )

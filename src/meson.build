@@ -14,6 +14,7 @@ backend_sources = files(
   'blocks/ball.c',
   'blocks/bind.c',
   'blocks/box.c',
+  'blocks/collect.c',
   'blocks/gather.c',
   'blocks/grid.c',
   'blocks/marks.c',
@@ -28,12 +29,19 @@ backend_sources = files(
   'ops/unique_voxels.c',
   'ops/voxel_cells.c',
   'ops/voxel_keys.c',
+  'ops/group_gradient.c',
+  'ops/interpolate.c',
+  'ops/interpolate_gradient.c',
+  'ops/scatter.c',
 )
 
 # The CPU's side of what offload/ does differently.
 cpu_sources = files(
   'cpu/sampler.c',
+  'cpu/gather.c',
+  'cpu/segments.c',
   'cpu/sort.c',
+  'cpu/tiles.c',
 )
 
 avx2_flags = ['-mavx2', '-mf16c', '-mbmi', '-mbmi2', '-mpopcnt']

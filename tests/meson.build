@@ -10,6 +10,8 @@ suites = [
   'nearest_neighbors',
   'unique_voxels',
   'voxel_keys',
+  'interpolate',
+  'scatter',
 ]
 
 sources = files('support/emulator.c', 'support/pages.c', 'support/sweep.c', 'support/table.c')

@@ -4,15 +4,27 @@
 
 #include "backend.h"
 
-PK_INLINE void pk_copy_element(char *to, const char *from, int64_t size) {
+PK_INLINE uint64_t pk_load_bits(const char *from, int64_t size) {
     if (size == 4)
-        *(pk_any_i32 *)to = *(const pk_any_i32 *)from;
+        return (uint32_t) * (const pk_any_i32 *)from;
+    if (size == 2)
+        return *(const pk_any_u16 *)from;
+    return size == 8 ? (uint64_t) * (const pk_any_i64 *)from : (uint8_t)*from;
+}
+
+PK_INLINE void pk_store_bits(char *to, uint64_t bits, int64_t size) {
+    if (size == 4)
+        *(pk_any_i32 *)to = (int32_t)bits;
     else if (size == 2)
-        *(pk_any_u16 *)to = *(const pk_any_u16 *)from;
+        *(pk_any_u16 *)to = (uint16_t)bits;
     else if (size == 8)
-        *(pk_any_i64 *)to = *(const pk_any_i64 *)from;
+        *(pk_any_i64 *)to = (int64_t)bits;
     else
-        *to = *from;
+        *to = (char)bits;
+}
+
+PK_INLINE void pk_copy_element(char *to, const char *from, int64_t size) {
+    pk_store_bits(to, pk_load_bits(from, size), size);
 }
 
 /* One element of a floating-point type, exactly. */

@@ -1,6 +1,5 @@
 #include "blocks/gather.h"
 
-#include "blocks/elements.h"
 #include "core/check.h"
 
 typedef struct index_check {
@@ -42,36 +41,4 @@ bool pk_check_indices(pk_context *ctx, const char *name, const pk_view *indices,
                                          "%s has %" PRId32 " in row %" PRId64 ", column %" PRId64
                                          ", which is outside its cloud",
                                          name, index, slot / job.each, slot % job.each));
-}
-
-pk_gather pk_reserve_gather(pk_context *ctx, const pk_view *from, const int32_t *indices,
-                            const pk_view *to) {
-    (void)ctx;
-    return (pk_gather){*from, *to, indices};
-}
-
-PK_PHASE void copy_rows(const pk_gather *job, pk_span span) {
-    const pk_view *from = &job->from, *to = &job->to;
-    const pk_batch batch = pk_batch_of(to);
-    const int64_t size = pk_size_of(to->type), zero = 0;
-    PK_FOR_EACH_PIECE (piece, &batch, span) {
-        for (int64_t row = piece.begin; row < piece.end; row++) {
-            for (int64_t sample = 0; sample < to->samples; sample++) {
-                int32_t index = job->indices[(piece.first + row) * to->samples + sample];
-                char *target = pk_row(to, piece.cloud, row) + sample * to->sample_stride;
-                for (int64_t c = 0; c < to->channels; c++)
-                    pk_copy_element(target + c * to->channel_stride,
-                                    index < 0 ? (const char *)&zero
-                                              : pk_row(from, piece.cloud, index) +
-                                                    c * from->channel_stride,
-                                    size);
-            }
-        }
-    }
-}
-
-void pk_run_gather(pk_context *ctx, const pk_gather *gather) {
-    const pk_view *to = &gather->to;
-    if (pk_element_count(to) > 0)
-        PK_LAUNCH(ctx, copy_rows, gather, pk_total_rows(to), (double)(to->samples * to->channels));
 }

@@ -1,4 +1,4 @@
-/* Copying indexed rows between any two layouts. */
+/* Copying indexed rows between any two layouts. src/cpu/ and offload/ each implement the copy. */
 #ifndef PK_BLOCKS_GATHER_H
 #define PK_BLOCKS_GATHER_H
 
@@ -17,6 +17,8 @@ typedef struct pk_gather {
     pk_view from;           /* bound: (points, channels) */
     pk_view to;             /* bound: (queries, samples, channels), of the same type */
     const int32_t *indices; /* one for each sample of each query; -1 reads zeros */
+
+    char *zeros, *packed; /* CPU: a row of zeros, and room for `from` with adjacent channels */
 } pk_gather;
 
 pk_gather pk_reserve_gather(pk_context *ctx, const pk_view *from, const int32_t *indices,

@@ -1,0 +1,43 @@
+/* Reducing lists on a GPU: one launch, in which a lane walks one list for a few channels. */
+#include "blocks/fold.h"
+#include "shares.h"
+
+pk_segments pk_reserve_segments(pk_context *ctx, const pk_view *from, pk_fold fold,
+                                const pk_view *to) {
+    (void)ctx;
+    return (pk_segments){.from = *from, .to = *to, .fold = fold};
+}
+
+PK_INLINE void fold_share(const pk_segments *job, const pk_share *share, pk_type type) {
+    const pk_fold fold = job->fold == PK_FOLD_MEAN ? PK_FOLD_SUM : job->fold;
+    pk_list list = pk_lists_of(job, &share->run);
+    pk_open_list(job, &share->run, share->run.slot, &list);
+    pk_columns at = {.first = share->channel,
+                     .step = share->step,
+                     .count = PK_SHARE_CHANNELS,
+                     .lanes = 1,
+                     .to = share->run.data + share->channel * job->to.channel_stride,
+                     .to_step = share->step * job->to.channel_stride};
+    if (at.first + (PK_SHARE_CHANNELS - 1) * at.step < job->to.channels) {
+        pk_fold_list(job, &list, at, type, fold);
+        return;
+    }
+    for (at.count = 1; at.first < job->to.channels; at.first += at.step) {
+        at.to = share->run.data + at.first * job->to.channel_stride;
+        pk_fold_list(job, &list, at, type, fold);
+    }
+}
+
+PK_PHASE void fold_shares(const pk_segments *job, pk_span span) {
+    const pk_share share = pk_share_at(&job->to, span.begin);
+    if (job->to.type == PK_FLOAT32)
+        fold_share(job, &share, PK_FLOAT32);
+    else if (job->to.type == PK_FLOAT64)
+        fold_share(job, &share, PK_FLOAT64);
+    else
+        fold_share(job, &share, job->to.type == PK_FLOAT16 ? PK_FLOAT16 : PK_BFLOAT16);
+}
+
+void pk_reduce_segments(pk_context *ctx, const pk_segments *segments) {
+    PK_LAUNCH(ctx, fold_shares, segments, pk_share_count(&segments->to), 0);
+}

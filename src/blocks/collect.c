@@ -1,0 +1,67 @@
+#include "blocks/collect.h"
+
+#include "blocks/elements.h"
+#include "core/check.h"
+
+bool pk_check_collectable(pk_context *ctx, const char *name, const pk_view *indices) {
+    const pk_batch batch = pk_batch_of(indices);
+    int64_t rows = batch.rows;
+    for (int64_t cloud = 0; batch.offsets && !ctx->measuring && cloud < batch.clouds; cloud++)
+        rows = pk_max(rows, pk_cloud_rows(&batch, cloud));
+    return PK_REQUIRE(ctx, rows * indices->channels <= INT32_MAX,
+                      "%s has a cloud of %" PRId64 " entries, but the limit is 2^31 - 1", name,
+                      rows * indices->channels);
+}
+
+pk_collection pk_reserve_collection(pk_context *ctx, const pk_view *from, const pk_view *indices,
+                                    pk_fold fold, const pk_view *to) {
+    pk_collection job = {.segments = pk_reserve_segments(ctx, from, fold, to), .indices = *indices};
+    pk_batch items = pk_batch_of(indices);
+    items.total *= indices->channels;
+    items.rows *= indices->channels;
+    if (items.offsets && indices->channels != 1)
+        job.offsets = pk_reserve(ctx, items.clouds + 1, sizeof *job.offsets);
+    if (job.offsets) /* even while the layout overflows, the batch must stay ragged */
+        items.offsets = job.offsets;
+    job.bins = pk_reserve_bins(ctx, items, pk_batch_of(to));
+    if (fold == PK_FOLD_WEIGHTED)
+        job.sorted_weights =
+            pk_reserve(ctx, items.total, (size_t)pk_size_of(pk_sum_type(to->type)));
+
+    job.segments.members = job.bins.order;
+    job.segments.starts = job.bins.starts;
+    job.segments.items = items;
+    job.segments.weights = job.sorted_weights;
+    return job;
+}
+
+PK_PHASE void scale_offsets(const pk_collection *job, pk_span span) {
+    for (int64_t cloud = span.begin; cloud < span.end; cloud++)
+        job->offsets[cloud] = job->indices.offsets[cloud] * job->indices.channels;
+}
+
+/* Brings the weights into the sorted order, and turns each index's number into its row's. */
+PK_PHASE void sort_weights(const pk_collection *job, pk_span span) {
+    const int64_t size = job->segments.to.type == PK_FLOAT64 ? 8 : 4;
+    const uint32_t each = (uint32_t)job->indices.channels;
+    PK_FOR_EACH_PIECE (piece, &job->bins.items, span) {
+        int32_t *order = job->bins.order + piece.first;
+        char *sorted = (char *)job->sorted_weights + piece.first * size;
+        const char *weights = (const char *)job->weights + piece.first * size;
+        for (int64_t i = piece.begin; i < piece.end; i++) {
+            pk_copy_element(sorted + i * size, weights + order[i] * size, size);
+            order[i] = (int32_t)((uint32_t)order[i] / each);
+        }
+    }
+}
+
+void pk_collect(pk_context *ctx, const pk_collection *job) {
+    if (pk_element_count(&job->segments.to) == 0)
+        return;
+    if (job->offsets)
+        PK_LAUNCH(ctx, scale_offsets, job, job->indices.clouds + 1, 0.5);
+    pk_fill_bins(ctx, &job->bins, job->indices.data);
+    if (job->sorted_weights)
+        PK_LAUNCH(ctx, sort_weights, job, job->bins.items.total, 2);
+    pk_reduce_segments(ctx, &job->segments);
+}

@@ -1,0 +1,34 @@
+/* The reverse of a gather: each row of `to` reduces the slots whose indices name it, in ascending
+ * order. A stable sort by index makes the lists for blocks/segments.h. */
+#ifndef PK_BLOCKS_COLLECT_H
+#define PK_BLOCKS_COLLECT_H
+
+#include "blocks/segments.h"
+#include "blocks/sort.h"
+
+#define pk_check_collectable PK_VARIANT(pk_check_collectable)
+#define pk_reserve_collection PK_VARIANT(pk_reserve_collection)
+#define pk_collect PK_VARIANT(pk_collect)
+
+typedef struct pk_collection {
+    pk_segments segments; /* the caller may set its `winners` */
+    pk_view indices;
+    const void *weights; /* for PK_FOLD_WEIGHTED the caller sets one for each index */
+
+    pk_bins bins;
+    int64_t *offsets; /* of a ragged batch, counting indices instead of rows */
+    void *sorted_weights;
+} pk_collection;
+
+/* The sort numbers a cloud's indices with int32. */
+bool pk_check_collectable(pk_context *ctx, const char *name, const pk_view *indices);
+
+/* `from` and `to` are bound, and `indices` is bound as dense int32. `from` has a slot for each
+ * index, or for PK_FOLD_WEIGHTED one for each row of them. */
+pk_collection pk_reserve_collection(pk_context *ctx, const pk_view *from, const pk_view *indices,
+                                    pk_fold fold, const pk_view *to);
+
+/* The indices must have passed pk_check_indices(). */
+void pk_collect(pk_context *ctx, const pk_collection *collection);
+
+#endif

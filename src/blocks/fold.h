@@ -1,0 +1,173 @@
+/* The arithmetic of blocks/segments.h, for some channels of one list. */
+#ifndef PK_BLOCKS_FOLD_H
+#define PK_BLOCKS_FOLD_H
+
+#include "blocks/elements.h"
+#include "blocks/segments.h"
+#include "blocks/slots.h"
+
+#define PK_MOST_FOLDED 8
+
+/* The list of one slot of `to`, with its cloud's part of the other arrays. */
+typedef struct pk_list {
+    int64_t begin, end; /* in the members and weights */
+    int32_t own;        /* the slot's number in its cloud */
+    int64_t slot;       /* and in the batch */
+    const char *cloud;  /* of `from` */
+    int64_t first;      /* the slot of `from` that begins this cloud */
+} pk_list;
+
+/* Some of a slot's channels: `count` groups of `lanes` adjacent ones, `step` channels apart. */
+typedef struct pk_columns {
+    int64_t first, step;
+    int count; /* a constant, at most PK_MOST_FOLDED */
+    int64_t lanes;
+    char *to;        /* where the first group goes */
+    int64_t to_step; /* bytes to the next */
+    bool in_rows;    /* a constant: `from` has even slots and adjacent channels */
+} pk_columns;
+
+/* Prepares for the lists of a run; pk_open_list() then picks each. */
+PK_INLINE pk_list pk_lists_of(const pk_segments *job, const pk_run *run) {
+    pk_batch batch = pk_batch_of(&job->from);
+    return (pk_list){.cloud = pk_cloud_data(&job->from, run->cloud),
+                     .first = pk_first_item(&batch, run->cloud) * job->from.samples};
+}
+
+PK_INLINE void pk_open_list(const pk_segments *job, const pk_run *run, int64_t slot,
+                            pk_list *list) {
+    list->slot = slot;
+    list->own = (int32_t)(slot - run->cloud_begin);
+    if (job->starts) {
+        int64_t first = pk_first_item(&job->items, run->cloud);
+        list->begin = first + job->starts[slot + run->cloud];
+        list->end = first + job->starts[slot + run->cloud + 1];
+    } else {
+        list->begin = slot * job->length;
+        list->end = list->begin + job->length;
+    }
+}
+
+PK_INLINE const char *pk_member_at(const pk_segments *job, const pk_list *list, int32_t member,
+                                   int64_t channel, int64_t size, bool in_rows) {
+    if (in_rows)
+        return list->cloud + (member * job->from.sample_stride + channel * size);
+    return list->cloud + (pk_slot_offset(&job->from, member) + channel * job->from.channel_stride);
+}
+
+/* A maximum walks its list backwards and takes each value that is no smaller, so that the earliest
+ * wins a tie, even one at -infinity, and NaN never does. */
+PK_INLINE int64_t pk_entry_at(const pk_list *list, int64_t turn, pk_fold fold) {
+    return fold == PK_FOLD_MAX ? list->end - 1 - turn : list->begin + turn;
+}
+
+/* `type` and `fold` are constants where speed matters. */
+PK_INLINE void pk_fold_floats(const pk_segments *job, const pk_list *list, const pk_columns at,
+                              pk_type type, pk_fold fold) {
+    const int64_t size = pk_size_of(type), length = list->end - list->begin;
+    const int64_t channels = job->to.channels;
+    vf total[PK_MOST_FOLDED];
+    vi winner[PK_MOST_FOLDED];
+    PK_UNROLL
+    for (int i = 0; i < at.count; i++) {
+        total[i] = vf_splat(fold == PK_FOLD_MAX && length > 0 ? -INFINITY : 0);
+        winner[i] = vi_splat(-1);
+    }
+    for (int64_t turn = 0; turn < length; turn++) {
+        const int64_t entry = pk_entry_at(list, turn, fold);
+        const int32_t member = job->members[entry];
+        if (member < 0)
+            continue;
+        const char *row = pk_member_at(job, list, member, at.first, size, at.in_rows);
+        const int64_t row_step = at.step * (at.in_rows ? size : job->from.channel_stride);
+        PK_UNROLL
+        for (int i = 0; i < at.count; i++) {
+            vf value = vf_load_elements(row + i * row_step, type, size, at.lanes);
+            if (fold == PK_FOLD_MAX) {
+                vm wins = vf_ge(value, total[i]);
+                winner[i] = vi_select(wins, vi_splat(member), winner[i]);
+                total[i] = vf_max(value, total[i]);
+                continue;
+            }
+            if (fold == PK_FOLD_WEIGHTED)
+                value = vf_mul(value, vf_splat(((const float *)job->weights)[entry]));
+            if (fold == PK_FOLD_DIVIDED)
+                value /= (float)job->counts[list->first + member];
+            if (fold == PK_FOLD_WON) {
+                int64_t element = (list->first + member) * channels + at.first + i * at.step;
+                vi chosen = vi_load_first(job->winners + element, at.lanes);
+                value = vf_select(vi_eq(chosen, vi_splat(list->own)), value, vf_splat(0));
+            }
+            total[i] += value;
+        }
+    }
+    const bool divides = fold == PK_FOLD_SUM && job->fold == PK_FOLD_MEAN;
+    PK_UNROLL
+    for (int i = 0; i < at.count; i++) {
+        if (divides)
+            total[i] /= (float)pk_max(length, 1);
+        vf_store_elements(at.to + i * at.to_step, type, size, total[i], at.lanes);
+        if (fold == PK_FOLD_MAX && job->winners)
+            vi_store_first(job->winners + list->slot * channels + at.first + i * at.step, winner[i],
+                           at.lanes);
+    }
+}
+
+/* The same in float64, with one channel in each group. Compilers vectorise the adjacent ones. */
+PK_INLINE void pk_fold_doubles(const pk_segments *job, const pk_list *list, const pk_columns at,
+                               pk_fold fold) {
+    const int64_t length = list->end - list->begin, channels = job->to.channels;
+    double total[PK_MOST_FOLDED];
+    int32_t winner[PK_MOST_FOLDED];
+    PK_UNROLL
+    for (int i = 0; i < at.count; i++) {
+        total[i] = fold == PK_FOLD_MAX && length > 0 ? -INFINITY : 0;
+        winner[i] = -1;
+    }
+    for (int64_t turn = 0; turn < length; turn++) {
+        const int64_t entry = pk_entry_at(list, turn, fold);
+        const int32_t member = job->members[entry];
+        if (member < 0)
+            continue;
+        const char *row = pk_member_at(job, list, member, at.first, 8, at.in_rows);
+        const int64_t row_step = at.step * (at.in_rows ? 8 : job->from.channel_stride);
+        PK_UNROLL
+        for (int i = 0; i < at.count; i++) {
+            double value = *(const pk_any_f64 *)(row + i * row_step);
+            if (fold == PK_FOLD_MAX) {
+                winner[i] ^= (winner[i] ^ member) & -(value >= total[i]);
+                total[i] = value > total[i] ? value : total[i];
+                continue;
+            }
+            if (fold == PK_FOLD_WEIGHTED)
+                value = pk_mul_double(value, ((const double *)job->weights)[entry]);
+            if (fold == PK_FOLD_DIVIDED)
+                value /= job->counts[list->first + member];
+            if (fold == PK_FOLD_WON) {
+                int64_t element = (list->first + member) * channels + at.first + i * at.step;
+                value = job->winners[element] == list->own ? value : 0;
+            }
+            total[i] += value;
+        }
+    }
+    const bool divides = fold == PK_FOLD_SUM && job->fold == PK_FOLD_MEAN;
+    PK_UNROLL
+    for (int i = 0; i < at.count; i++) {
+        if (divides)
+            total[i] /= (double)pk_max(length, 1);
+        *(pk_any_f64 *)(at.to + i * at.to_step) = total[i];
+        if (fold == PK_FOLD_MAX && job->winners)
+            job->winners[list->slot * channels + at.first + i * at.step] = winner[i];
+    }
+}
+
+/* For a mean, `fold` is PK_FOLD_SUM: the two share their loop. */
+PK_INLINE void pk_fold_list(const pk_segments *job, const pk_list *list, const pk_columns at,
+                            pk_type type, pk_fold fold) {
+    if (type == PK_FLOAT64)
+        pk_fold_doubles(job, list, at, fold);
+    else
+        pk_fold_floats(job, list, at, type, fold);
+}
+
+#endif

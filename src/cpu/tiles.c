@@ -1,0 +1,187 @@
+#include "tiles.h"
+
+#include "blocks/elements.h"
+
+/* The widest move: a vector, or what every 64-bit CPU has. */
+#define MOVE_BYTES (PK_LANES > 4 ? 4 * PK_LANES : 16)
+
+/* Rows of `width` to 2 * `width` bytes take two moves, which may overlap. */
+PK_INLINE void copy_short_rows(const pk_tile to, const char *const *rows, size_t width) {
+    const int64_t last = to.channels * to.size - (int64_t)width;
+    for (int64_t slot = 0; slot < to.slots; slot++) {
+        char *target = to.data + slot * to.slot_stride;
+        const char *row = rows[slot];
+        memcpy(target, row, width);
+        if (last > 0)
+            memcpy(target + last, row + last, width);
+    }
+}
+
+PK_INLINE void move_vector(char *to, const char *from) {
+    if (PK_LANES > 1)
+        vi_store(to, vi_load(from));
+    else
+        memcpy(to, from, MOVE_BYTES);
+}
+
+static void copy_long_rows(const pk_tile to, const char *const *rows) {
+    const int64_t last = to.channels * to.size - MOVE_BYTES;
+    for (int64_t slot = 0; slot < to.slots; slot++) {
+        char *target = to.data + slot * to.slot_stride;
+        const char *row = rows[slot];
+#pragma GCC unroll 2
+        for (int64_t at = 0; at < last; at += MOVE_BYTES)
+            move_vector(target + at, row + at);
+        move_vector(target + last, row + last);
+    }
+}
+
+static void copy_rows(const pk_tile *to, const char *const *rows) {
+    const int64_t bytes = to->channels * to->size;
+    if (bytes >= MOVE_BYTES)
+        copy_long_rows(*to, rows);
+    else if (bytes >= 32)
+        copy_short_rows(*to, rows, 32);
+    else if (bytes >= 16)
+        copy_short_rows(*to, rows, 16);
+    else if (bytes >= 8)
+        copy_short_rows(*to, rows, 8);
+    else if (bytes >= 4)
+        copy_short_rows(*to, rows, 4);
+    else if (bytes >= 2)
+        copy_short_rows(*to, rows, 2);
+    else
+        copy_short_rows(*to, rows, 1);
+}
+
+PK_INLINE void write_elements_of(const pk_tile to, const char *const *rows, int64_t first_slot,
+                                 int64_t first_channel, int64_t size) {
+    for (int64_t channel = first_channel; channel < to.channels; channel++) {
+        char *plane = to.data + channel * to.channel_stride;
+#pragma GCC unroll 4
+        for (int64_t slot = first_slot; slot < to.slots; slot++)
+            pk_copy_element(plane + slot * to.slot_stride, rows[slot] + channel * size, size);
+    }
+}
+
+static void write_elements(const pk_tile *to, const char *const *rows, int64_t first_slot,
+                           int64_t first_channel) {
+    if (to->size == 8)
+        write_elements_of(*to, rows, first_slot, first_channel, 8);
+    else if (to->size == 4)
+        write_elements_of(*to, rows, first_slot, first_channel, 4);
+    else if (to->size == 2)
+        write_elements_of(*to, rows, first_slot, first_channel, 2);
+    else
+        write_elements_of(*to, rows, first_slot, first_channel, 1);
+}
+
+/* Lane i of columns[w] is word w of row i * `step`, from `offset` on. */
+PK_INLINE void load_square(const char *const *rows, int64_t step, int64_t offset, int64_t height,
+                           int64_t width, vi columns[PK_LANES]) {
+    PK_UNROLL
+    for (int i = 0; i < PK_LANES; i++)
+        columns[i] = i < height ? vi_load_first(rows[i * step] + offset, width) : vi_splat(0);
+    vi_transpose(columns);
+}
+
+/* Transposes `height` by `width` words. With 2-byte elements a word is two channels as it is read
+ * and two slots as it is written, so the even and the odd rows each make a square. */
+PK_INLINE void transpose_square(char *to, int64_t stride, const char *const *rows, int64_t offset,
+                                int64_t height, int64_t width, int64_t per_word) {
+    vi even[PK_LANES], odd[PK_LANES];
+    load_square(rows, per_word, offset, height, width, even);
+    if (per_word == 2)
+        load_square(rows + 1, per_word, offset, height, width, odd);
+    PK_UNROLL
+    for (int i = 0; i < PK_LANES; i++, to += per_word * stride) {
+        if (i >= width)
+            break;
+        if (per_word == 1) {
+            vi_store_first(to, even[i], height);
+        } else {
+            vi_store_first(to, (even[i] & 0xffff) | (vi)((vu)odd[i] << 16), height);
+            vi_store_first(to + stride, (vi)((vu)even[i] >> 16) | (odd[i] & ~0xffff), height);
+        }
+    }
+}
+
+/* For adjacent slots of 4 or 2 bytes. */
+PK_INLINE void transpose_rows(const pk_tile to, const char *const *rows, int64_t per_word) {
+    const int64_t height = to.slots / per_word, width = to.channels / per_word;
+    for (int64_t x = 0; x < width; x += PK_LANES) {
+        char *planes = to.data + x * per_word * to.channel_stride;
+        int64_t y = 0;
+        for (; x + PK_LANES <= width && y + PK_LANES <= height; y += PK_LANES)
+            transpose_square(planes + 4 * y, to.channel_stride, rows + y * per_word, 4 * x,
+                             PK_LANES, PK_LANES, per_word);
+        for (; width - x < PK_LANES && y + PK_LANES <= height; y += PK_LANES)
+            transpose_square(planes + 4 * y, to.channel_stride, rows + y * per_word, 4 * x,
+                             PK_LANES, width - x, per_word);
+        if (y < height)
+            transpose_square(planes + 4 * y, to.channel_stride, rows + y * per_word, 4 * x,
+                             height - y, width - x, per_word);
+    }
+    if (to.slots % per_word)
+        write_elements(&to, rows, to.slots - 1, 0);
+    if (to.channels % per_word)
+        write_elements(&to, rows, 0, to.channels - 1);
+}
+
+void pk_write_rows(const pk_tile *to, const char *const *rows) {
+    const bool transposes = PK_LANES > 1 && to->slot_stride == to->size;
+    if (to->channel_stride == to->size || to->channels == 1)
+        copy_rows(to, rows);
+    else if (transposes && to->size == 4)
+        transpose_rows(*to, rows, 1);
+    else if (transposes && to->size == 2)
+        transpose_rows(*to, rows, 2);
+    else
+        write_elements(to, rows, 0, 0);
+}
+
+/* How many planes pk_read_rows() reads side by side. */
+#define PLANES 32
+
+void pk_read_rows(const pk_tile *from, char *rows, int64_t row_stride) {
+    const int64_t size = from->size;
+    if (from->slot_stride != size) {
+        const int64_t adjacent = from->channel_stride == size ? from->channels : 1;
+        for (int64_t slot = 0; slot < from->slots; slot++)
+            for (int64_t channel = 0; channel < from->channels; channel += adjacent)
+                memcpy(rows + slot * row_stride + channel * size,
+                       from->data + slot * from->slot_stride + channel * from->channel_stride,
+                       (size_t)(adjacent * size));
+        return;
+    }
+    /* With slots and channels swapped, each channel's plane is a row to be written. */
+    for (int64_t first = 0; first < from->channels; first += PLANES) {
+        const pk_tile part = pk_tile_channels(*from, first, PLANES);
+        const char *planes[PLANES] = {0};
+        for (int64_t i = 0; i < part.channels; i++)
+            planes[i] = part.data + i * part.channel_stride;
+        pk_tile swapped = {rows + first * size, part.channels, part.slots, size, row_stride, size};
+        pk_write_rows(&swapped, planes);
+    }
+}
+
+typedef struct packing {
+    pk_view from;
+    char *rows;
+} packing;
+
+#define PACKED_SLOTS 128
+
+PK_PHASE void pack_slots(const packing *job, pk_span span) {
+    const int64_t bytes = job->from.channels * pk_size_of(job->from.type);
+    PK_FOR_EACH_RUN (run, &job->from, span, PACKED_SLOTS) {
+        const pk_tile tile = pk_tile_of(&job->from, &run);
+        pk_read_rows(&tile, job->rows + run.slot * bytes, bytes);
+    }
+}
+
+pk_view pk_pack_rows(pk_context *ctx, const pk_view *from, char *memory) {
+    packing job = {*from, memory};
+    PK_LAUNCH(ctx, pack_slots, &job, pk_total_slots(from), 0.2 * (double)from->channels);
+    return pk_dense_like(from, memory, from->type);
+}

@@ -1,0 +1,44 @@
+/* Moving features between layouts on a CPU, a tile of slots at a time. Kernels work on rows whose
+ * channels are adjacent; these functions lead from any layout to such rows, and back. */
+#ifndef PK_CPU_TILES_H
+#define PK_CPU_TILES_H
+
+#include "blocks/slots.h"
+
+#define pk_write_rows PK_VARIANT(pk_write_rows)
+#define pk_read_rows PK_VARIANT(pk_read_rows)
+#define pk_pack_rows PK_VARIANT(pk_pack_rows)
+
+/* Evenly spaced slots of an array. */
+typedef struct pk_tile {
+    char *data;
+    int64_t slots, channels;
+    int64_t slot_stride, channel_stride, size;
+} pk_tile;
+
+PK_INLINE pk_tile pk_tile_of(const pk_view *view, const pk_run *run) {
+    return (pk_tile){run->data,
+                     run->count,
+                     view->channels,
+                     pk_slot_stride(view),
+                     view->channel_stride,
+                     pk_size_of(view->type)};
+}
+
+/* At most `count` of the channels, from `first` on. */
+PK_INLINE pk_tile pk_tile_channels(pk_tile tile, int64_t first, int64_t count) {
+    tile.data += first * tile.channel_stride;
+    tile.channels = pk_min(count, tile.channels - first);
+    return tile;
+}
+
+/* Fills each slot from its own row. */
+void pk_write_rows(const pk_tile *to, const char *const *rows);
+
+/* Copies the slots to rows that are `row_stride` bytes apart. */
+void pk_read_rows(const pk_tile *from, char *rows, int64_t row_stride);
+
+/* Copies a whole view to `memory`, and returns that C array. */
+pk_view pk_pack_rows(pk_context *ctx, const pk_view *from, char *memory);
+
+#endif
