@@ -35,8 +35,9 @@ else
   target = {'nvptx': 'nvptx-none', 'amdgcn': 'amdgcn-amdhsa'}[offload]
   device_args = ['-fcf-protection=none']
   if offload == 'nvptx'
-    # A lane's whole stack, once it calls a function; the default is 128 bytes.
-    device_args += ['-misa=' + offload_arch, '-msoft-stack-reserve-local=4096']
+    # Room for a lane's locals. GCC reserves 128 bytes whatever they need, and NVIDIA's driver
+    # gives a lane 1024 in all.
+    device_args += ['-misa=' + offload_arch, '-msoft-stack-reserve-local=512']
   else
     device_args += ['-march=' + offload_arch, '-lm']
   endif

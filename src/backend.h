@@ -10,6 +10,9 @@
 
 /* From src/cpu/ or offload/, which each define:
  *
+ * PK_PHASE
+ *     Marks a phase. It may run on a GPU, so it calls only static functions, reaches memory only
+ *     through its job, and has under 512 bytes of local arrays.
  * PK_LAUNCH(ctx, phase, &job, count, item_ns)
  *     Calls phase(&job, span) for spans that together cover the items 0 to count, and waits.
  *     `item_ns` is a rough time for one item on one CPU thread.
@@ -18,10 +21,6 @@
  * pk_parts(ctx, count, item_ns)
  *     How many equal parts to cut `count` items into, for a phase whose items are those parts. */
 #include "launch.h"
-
-/* A phase may run on a GPU, so it calls only static functions, reaches memory only through its
- * job, and keeps its local arrays small. */
-#define PK_PHASE static __attribute__((noinline))
 
 #define PK_PASTE_(a, b) a##_##b
 #define PK_PASTE(a, b) PK_PASTE_(a, b)

@@ -4,6 +4,8 @@
 
 #include "core/team.h"
 
+#define PK_PHASE static __attribute__((noinline))
+
 // clang-format off
 /* One thread never enters the OpenMP runtime, which allocates even for a team of one. With a NULL
  * context the phase runs on the calling thread, so one phase can launch others. */

@@ -5,6 +5,14 @@
 #include "blocks/tree.h"
 #include "operator.h"
 
+/* A node on the way down: its children's distances, and those still to visit. */
+typedef struct step {
+    int32_t distances[PK_FANOUT];
+    unsigned pending;
+} step;
+
+#define PATH_STEPS (PK_MAX_LEVELS + 1) /* the spare keeps workers off each other's cache lines */
+
 typedef struct search {
     pk_tree tree;
     pk_packed queries;
@@ -14,6 +22,7 @@ typedef struct search {
     float *distances; /* or NULL */
     int32_t *lists;   /* two for each worker */
     int64_t list_capacity;
+    step *paths; /* one for each worker: too large for a GPU's stack */
 } search;
 
 /* One query's search. */
@@ -80,12 +89,6 @@ PK_INLINE void scan_leaf(probe *p, const pk_cloud_tree *tree, int64_t leaf) {
     }
 }
 
-/* A node on the way down: its children's distances, and those still to visit. */
-typedef struct step {
-    int32_t distances[PK_FANOUT];
-    unsigned pending;
-} step;
-
 PK_INLINE void open_node(const probe *p, const pk_node *node, step *at) {
     unsigned pending = 0;
     PK_UNROLL
@@ -109,8 +112,7 @@ PK_INLINE int nearest_pending(const step *at) {
 
 /* Comparing rows as well as distances keeps thousands of identical points from all being visited.
  */
-PK_INLINE void walk_tree(probe *p, const pk_cloud_tree *tree) {
-    step path[PK_MAX_LEVELS];
+PK_INLINE void walk_tree(probe *p, const pk_cloud_tree *tree, step *path) {
     int level = tree->levels - 1;
     int64_t index = 0;
     open_node(p, tree->nodes + tree->level_start[level], &path[level]);
@@ -171,7 +173,7 @@ PK_PHASE void search_tree(const search *job, pk_span span) {
             p.count = 0;
             if (tree.count > 0 && !isnan(queries.x[item])) {
                 bound_by_window(&p, &tree, places[lane]);
-                walk_tree(&p, &tree);
+                walk_tree(&p, &tree, job->paths + span.worker * PATH_STEPS);
                 rank_hits(p.distances, p.rows, p.count);
             }
             write_neighbours(&p, job, item);
@@ -207,8 +209,9 @@ PK_OPERATOR(pk_nearest_neighbors, (ctx, points, queries, k, options, indices, sq
         job.distances = pk_bind_dense(ctx, &squared_distances, PK_FLOAT32, PK_WRITE).data;
         int64_t most_hits = pk_min(window_for(k) + PK_LEAF, pk_most_rows(&packed.batch));
         job.list_capacity = (most_hits + 2 * (int64_t)PK_MAX_LANES) & -PK_MAX_LANES;
-        int64_t lists = 2 * pk_workers(ctx, job.queries.batch.total);
-        job.lists = pk_reserve(ctx, pk_times(lists, job.list_capacity), sizeof *job.lists);
+        int64_t workers = pk_workers(ctx, job.queries.batch.total);
+        job.lists = pk_reserve(ctx, pk_times(2 * workers, job.list_capacity), sizeof *job.lists);
+        job.paths = pk_reserve(ctx, workers, sizeof(step[PATH_STEPS]));
     } while (pk_reserve_again(ctx));
     if (!pk_start(ctx))
         return ctx->status;
