@@ -5,6 +5,8 @@ endif
 
 suites = [
   'ball_query',
+  'context',
+  'embedding',
   'farthest_sample',
   'group',
   'nearest_neighbors',
@@ -21,7 +23,7 @@ endforeach
 
 test_args = exact_math + ['-D_GNU_SOURCE']
 test_link_args = []
-if has_offload and not is_clang
+if has_offload
   sources += files('support/separate_memory.c')
   foreach name : ['GOMP_target_ext', 'omp_target_alloc', 'omp_target_free', 'omp_target_memcpy']
     test_link_args += '-Wl,--wrap=' + name
@@ -29,18 +31,21 @@ if has_offload and not is_clang
 endif
 
 primitives = []
+primitive_suites = []
 foreach name, flags : cpu_backends
+  primitive_suites += 'primitives_' + name
   primitives += static_library('primitives_' + name, 'primitives.c', dependencies: criterion,
                                c_args: test_args + openmp_args + flags,
                                include_directories: [cpu_headers, '../examples/common'])
 endforeach
 
-tests = executable('tests', sources, c_args: test_args, link_args: test_link_args,
+tests = executable('tests', sources, c_args: test_args + openmp_args, link_args: test_link_args,
                    link_whole: primitives, include_directories: private_headers,
                    dependencies: [pointkern_static_dep, scene_dep, criterion])
 
 # Threads sleep at barriers, since the sweep uses more of them than a small machine has.
-foreach suite : suites + ['primitives']
-  test(suite, tests, args: ['--jobs=1', '--filter=@0@*/*'.format(suite)], timeout: 1200,
+foreach suite : suites + primitive_suites
+  test(suite, tests, suite: 'operators', timeout: 1200,
+       args: ['--jobs=1', '--verbose', '--filter=@0@/*'.format(suite)],
        env: {'OMP_WAIT_POLICY': 'passive'})
 endforeach

@@ -1,0 +1,137 @@
+/* Contexts, views, and the checks that all operators share. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/device.h"
+#include "support/sweep.h"
+
+static void expect_no_context(pk_context_options options, pk_status status, const char *words) {
+    pk_context *ctx = (pk_context *)&options;
+    cr_assert_eq(pk_create(&options, &ctx), status, "expected \"%s\"", words);
+    cr_assert_null(ctx);
+    cr_assert(strstr(pk_error(NULL), words), "\"%s\" lacks \"%s\"", pk_error(NULL), words);
+}
+
+Test(context, picks_the_widest_backend_that_runs) {
+    pk_context *ctx = NULL;
+    expect_ok(NULL, pk_create(NULL, &ctx));
+    pk_backend chosen = pk_context_backend(ctx);
+    cr_assert(chosen != PK_BACKEND_AUTO && chosen != PK_BACKEND_GPU &&
+              pk_backend_available(chosen));
+    for (pk_backend wider = chosen + 1; wider < PK_BACKEND_GPU; wider++)
+        expect_no_context((pk_context_options){.backend = wider}, PK_ERROR_UNAVAILABLE,
+                          pk_backend_name(wider));
+    cr_assert_geq(pk_context_threads(ctx), 1);
+    cr_assert_str_eq(pk_error(ctx), "");
+    cr_assert_str_eq(pk_version(), PK_VERSION);
+    pk_destroy(ctx);
+
+    const char *cpu = getenv("QEMU_CPU"); /* shows that the test has not left the emulator */
+    if (cpu && !strcmp(cpu, "Nehalem"))
+        cr_assert_eq(chosen, PK_BACKEND_PORTABLE);
+}
+
+Test(context, an_absent_gpu_is_an_error) {
+    expect_no_context((pk_context_options){.backend = PK_BACKEND_GPU, .device = 99},
+                      PK_ERROR_UNAVAILABLE,
+                      PK_HAS_GPU ? "device 99 is absent" : "not in this build");
+}
+
+Test(context, refuses_bad_options) {
+    char arena[64];
+    const pk_status bad = PK_ERROR_ARGUMENT;
+    expect_no_context((pk_context_options){.backend = 77}, bad, "backend 77");
+    expect_no_context((pk_context_options){.threads = -1}, bad, "threads");
+    expect_no_context((pk_context_options){.threads = 1025}, bad, "threads");
+    expect_no_context((pk_context_options){.device = 1}, bad, "needs PK_BACKEND_GPU");
+    expect_no_context((pk_context_options){.arena_size = 1}, bad, "arena is NULL");
+    expect_no_context((pk_context_options){.backend = PK_BACKEND_GPU, .arena = arena}, bad,
+                      "arena");
+    expect_no_context((pk_context_options){.arena = arena, .arena_size = 64}, PK_ERROR_MEMORY,
+                      "arena_size");
+    cr_assert_eq(pk_create(NULL, NULL), bad);
+    cr_assert_eq(pk_group(NULL, pk_none(), pk_none(), pk_none()), bad);
+    cr_assert_str_eq(pk_error(NULL), "pk_group: context is NULL");
+    cr_assert_null(pk_backend_name(77));
+    pk_destroy(NULL);
+}
+
+Test(context, device_memory_round_trips_and_running_out_is_a_status) {
+    FOR_EACH_CONTEXT (ctx) {
+        void *memory = NULL;
+        char back[6] = "";
+        expect_ok(ctx, pk_device_allocate(ctx, sizeof back, &memory));
+        expect_ok(ctx, pk_copy_to_device(ctx, memory, "lidar", sizeof back));
+        expect_ok(ctx, pk_copy_to_host(ctx, back, memory, sizeof back));
+        cr_assert_str_eq(back, "lidar");
+        expect_error(ctx, pk_copy_to_host(ctx, NULL, memory, 1), "host is NULL");
+        expect_error(ctx, pk_copy_to_device(ctx, NULL, back, 1), "device is NULL");
+        pk_device_release(ctx, memory);
+        cr_assert_eq(pk_device_allocate(ctx, (size_t)1 << 60, &memory), PK_ERROR_MEMORY);
+        cr_assert_null(memory);
+    }
+}
+
+static const float xyz[12] = {0, 0, 0, 1, 0, 0, 5, 0, 0, 6, 0, 0};
+
+static pk_status search(pk_context *ctx, pk_view points, pk_view indices) {
+    return pk_ball_query(ctx, points, points, 2, 2, NULL, indices, pk_none());
+}
+
+Test(context, refuses_bad_views) {
+    int32_t found[8] = {0};
+    const pk_view four = pk_points(xyz, 4, 12), out = pk_array(found, PK_INT32, 4, 2);
+    pk_view flat = out;
+    flat.row_stride = 4;
+    const struct {
+        pk_view points, indices;
+        const char *words;
+    } cases[] = {
+        {pk_none(), out, "points is required"},
+        {pk_points(NULL, 4, 12), out, "points has NULL data"},
+        {pk_points(xyz, -1, 12), out, "points has a negative size"},
+        {pk_batched(four, -1), out, "points has a negative number of clouds"},
+        {pk_ragged(four, 2, NULL), out, "NULL offsets"},
+        {pk_array(xyz, PK_INT32, 4, 3), out, "points has int32"},
+        {pk_array(xyz, 99, 4, 3), out, "unknown type"},
+        {pk_array(xyz, PK_FLOAT32, 4, 2), out, "points has 2 channels"},
+        {pk_grouped(xyz, PK_FLOAT32, 2, 2, 3), out, "points has 2 samples"},
+        {pk_points(xyz, 1LL << 31, 12), out, "limit is 2^31 - 1"},
+        {pk_points(xyz, 4, INT64_MIN), out, "size of points overflows"},
+        {pk_batched(four, INT64_MAX), out, "size of points overflows"},
+        {pk_ragged(four, 2, (int64_t[]){0, 5, 4}), out, "out of order"},
+        {pk_ragged(four, 2, (int64_t[]){1, 2, 4}), out, "offsets of points run from 1"},
+        {pk_ragged(four, 2, (int64_t[]){0, 2, 3}), out, "to its 4 rows"},
+        {four, pk_array(found, PK_FLOAT32, 4, 2), "indices has float32"},
+        {four, pk_array(found, PK_INT32, 3, 2), "indices has 3 rows"},
+        {four, flat, "indices has strides"},
+        {pk_ragged(four, 2, (int64_t[]){0, 1, 4}), pk_ragged(out, 2, (int64_t[]){0, 2, 4}),
+         "rows of cloud 0"},
+    };
+    FOR_EACH_CONTEXT (ctx) {
+        for (int i = 0; i < LENGTH(cases); i++)
+            expect_error(ctx, search(ctx, cases[i].points, cases[i].indices), cases[i].words);
+    }
+    cr_assert_arr_eq(found, ((int32_t[8]){0}), sizeof found);
+}
+
+Test(context, an_output_may_be_one_cloud_of_all_the_rows) {
+    const pk_view batches[] = {pk_batched(pk_points(xyz, 2, 12), 2),
+                               pk_ragged(pk_points(xyz, 4, 12), 3, (int64_t[]){0, 2, 2, 4})};
+    FOR_EACH_CONTEXT (ctx) {
+        for (int i = 0; i < LENGTH(batches); i++) {
+            int32_t found[8] = {0};
+            expect_ok(ctx, search(ctx, batches[i], pk_array(found, PK_INT32, 4, 2)));
+            cr_assert_arr_eq(found, ((int32_t[]){0, 1, 0, 1, 0, 1, 0, 1}), sizeof found);
+            cr_assert_str_eq(pk_error(ctx), "");
+        }
+    }
+}
+
+Test(context, an_input_may_repeat_one_row) {
+    FOR_EACH_CONTEXT (ctx) {
+        int32_t found[40][2];
+        expect_ok(ctx, search(ctx, pk_points(xyz, 40, 0), pk_array(found, PK_INT32, 40, 2)));
+        cr_assert(found[39][0] == 0 && found[39][1] == 1);
+    }
+}

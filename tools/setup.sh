@@ -1,0 +1,123 @@
+# Installing packages, and driving Meson. Sourced by ./dev.
+
+BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkg-config)
+TEST_PACKAGES=("${BUILD_PACKAGES[@]}" libcriterion-dev)
+BENCH_PACKAGES=(g++ libbenchmark-dev libnanoflann-dev)
+
+say() { echo "dev: $*" >&2; }
+skip() { say "SKIPPED: $*"; }
+
+fail() {
+    say "$*"
+    exit 1
+}
+
+gcc_version() { gcc -dumpversion | cut -d. -f1; }
+has_apt() { command -v apt-get >/dev/null; }
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    elif command -v sudo >/dev/null; then
+        sudo "$@"
+    else
+        fail "run this as root, and then try again: $*"
+    fi
+}
+
+# Whether a Debian package, or on another system its counterpart, is installed.
+is_installed() {
+    if has_apt; then
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]
+        return
+    fi
+    case $1 in
+    libc6-dev) true ;;
+    gcc) command -v cc ;;
+    g++) command -v c++ ;;
+    ninja-build) command -v ninja ;;
+    python3-venv) python3 -c 'import ensurepip' ;;
+    python3-dev) pkg-config --exists python3 ;;
+    libpng-dev) pkg-config --exists libpng ;;
+    libcriterion-dev) pkg-config --exists criterion ;;
+    libbenchmark-dev) pkg-config --exists benchmark ;;
+    libnanoflann-dev) c++ -E -x c++ -include nanoflann.hpp /dev/null ;;
+    gcc-*-offload-*) gcc -v 2>&1 | grep "OFFLOAD_TARGET_NAMES=.*${1##*-}" ;;
+    *) command -v "$1" ;;
+    esac >/dev/null 2>&1
+}
+
+update_package_lists() {
+    [[ ${lists_updated:-} ]] || as_root apt-get -qq update >&2
+    lists_updated=1
+}
+
+need() {
+    local package missing=()
+    for package; do is_installed "$package" || missing+=("$package"); done
+    ((${#missing[@]})) || return 0
+    has_apt || fail "install your system's counterparts of these Debian packages: ${missing[*]}"
+    say "installing ${missing[*]}"
+    update_package_lists
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq install --yes --no-remove --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Whether the packages are installed or could be. Cross and offload compilers exist only for some
+# architectures and releases.
+obtainable() {
+    local package
+    for package; do
+        is_installed "$package" && continue
+        has_apt || return 1
+        update_package_lists
+        [[ $(LC_ALL=C apt-cache policy "$package") == *"Candidate: "[0-9]* ]] || return 1
+    done
+}
+
+# python_tools NAME REQUIREMENT...: puts a virtual environment that has them first on PATH.
+python_tools() {
+    local folder=$cache/$1
+    shift
+    need python3-venv
+    if [[ $(cat "$folder/requirements" 2>/dev/null) != "$*" ]]; then
+        say "installing $* into ${folder#"$root/"}"
+        python3 -m venv --clear "$folder"
+        "$folder/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+        echo "$*" >"$folder/requirements"
+    fi
+    PATH=$folder/bin:$PATH
+}
+
+# Shows a command's output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || fail "$output"
+}
+
+# configure FOLDER OPTION...
+configure() {
+    local folder=$1 options=()
+    shift
+    [[ ${CI:-} ]] && options=(-Dwerror=true)
+    options+=("$@")
+    if [[ ! -f $folder/build.ninja ]]; then
+        quietly meson setup "$folder" "${options[@]}"
+    elif [[ $(cat "$folder/dev-options" 2>/dev/null) != "${options[*]}" ]]; then
+        quietly meson setup --reconfigure "$folder" "${options[@]}"
+    fi
+    echo "${options[*]}" >"$folder/dev-options"
+}
+
+# build FOLDER [TARGET...]
+build() {
+    say "building in $1"
+    if [[ -t 2 ]]; then ninja -C "$@" >&2; else quietly ninja -C "$@"; fi
+}
+
+# run_tests FOLDER [SUITE...]
+run_tests() {
+    build "$1"
+    meson test --no-rebuild --print-errorlogs -C "$@"
+    grep -h '^\[SKIP\]' "$1"/meson-logs/testlog*.txt | sort -u || true
+}
