@@ -22,6 +22,7 @@ backend_sources = files(
   'blocks/tree.c',
   'blocks/unique.c',
   'blocks/voxel_grid.c',
+  'blocks/smallest.c',
   'ops/ball_query.c',
   'ops/farthest_sample.c',
   'ops/group.c',
@@ -33,6 +34,8 @@ backend_sources = files(
   'ops/interpolate.c',
   'ops/interpolate_gradient.c',
   'ops/scatter.c',
+  'ops/selection_sort.c',
+  'ops/top_k.c',
 )
 
 # The CPU's side of what offload/ does differently.

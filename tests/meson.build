@@ -14,6 +14,8 @@ suites = [
   'voxel_keys',
   'interpolate',
   'scatter',
+  'selection_sort',
+  'top_k',
 ]
 
 sources = files('support/emulator.c', 'support/pages.c', 'support/sweep.c', 'support/table.c')

@@ -33,5 +33,6 @@
 #include "sampling.h"
 #include "search.h"
 #include "voxels.h"
+#include "selection.h"
 
 #endif

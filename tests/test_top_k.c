@@ -1,0 +1,106 @@
+#include <stdlib.h>
+
+#include "support/rows.h"
+#include "support/sweep.h"
+
+typedef struct entry {
+    double value, position;
+} entry;
+
+static int compare_entries(const void *first, const void *second) {
+    const entry *a = first, *b = second;
+    int order = is_smaller(b->value, a->value) - is_smaller(a->value, b->value);
+    return order ? order : (a->position > b->position) - (a->position < b->position);
+}
+
+static void check(table values, int64_t k) {
+    table positions = new_indices(values.batch, k);
+    table smallest = new_table(values.batch, k, values.type);
+    int64_t length = values.channels;
+    entry *entries = test_memory(length, sizeof *entries);
+    for (int64_t row = 0; row < element_count(&positions) / k; row++) {
+        for (int64_t i = 0; i < length; i++)
+            entries[i] = (entry){values.values[row * length + i], (double)i};
+        qsort(entries, (size_t)length, sizeof *entries, compare_entries);
+        for (int64_t slot = 0; slot < k; slot++) {
+            positions.values[row * k + slot] = slot < length ? entries[slot].position : -1;
+            smallest.values[row * k + slot] = slot < length ? entries[slot].value : INFINITY;
+        }
+    }
+    FOR_EACH_RUN (run)
+        expect_outputs(&run, pk_top_k(run.ctx, input(&run, &values), k, output(&run, &positions),
+                                      run.step % 6 == 5 ? pk_none() : output(&run, &smallest)));
+}
+
+Test(top_k, matches_the_reference_around_each_lane_count) {
+    static const int64_t lengths[] = {0, 1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 33, 65};
+    FOR_EACH_FORM (form)
+        for (int i = 0; i < LENGTH(lengths); i++)
+            check(patterned_rows(&form.random, batch_for(&form, 19, 0), lengths[i], form.type, 0),
+                  lengths[1 + (i + form.step) % (LENGTH(lengths) - 1)]);
+}
+
+Test(top_k, matches_the_reference_where_most_values_are_filtered_out) {
+    static const int64_t caps[] = {1, 3, 32, 101};
+    FOR_EACH_FORM (form)
+        check(patterned_rows(&form.random, batch_for(&form, ROW_PATTERNS, 0), 1100 + form.step,
+                             form.type, 0),
+              caps[(form.step + form.step / 4) % 4]);
+}
+
+Test(top_k, any_k) {
+    static const int64_t sizes[][2] = {{3500, 3000}, {700, 3000}, {5000, 520}};
+    FOR_EACH_FORM (form) {
+        const int64_t *size = sizes[form.step % 3];
+        check(patterned_rows(&form.random, one_cloud(2), size[0], form.type,
+                             2 * (int64_t)form.step - 2),
+              size[1]);
+    }
+}
+
+Test(top_k, long_rows_are_taken_in_segments) {
+    rng source = {1};
+    check(patterned_rows(&source, one_cloud(1), 32768 + 5, PK_FLOAT32, 2), 128);
+    if (is_quick())
+        return;
+    check(patterned_rows(&source, one_cloud(3), 70000, PK_FLOAT16, 0), 20);
+    check(patterned_rows(&source, one_cloud(1), 300000, PK_FLOAT64, 4), 4096);
+}
+
+Test(top_k, values_keep_their_bits) {
+    const uint32_t values[5] = {0x7f800123, 0, 0xffc00001, 0x80000000, 1};
+    FOR_EACH_CONTEXT (ctx) {
+        uint32_t smallest[5] = {0};
+        int32_t positions[5] = {0};
+        expect_ok(ctx, pk_top_k(ctx, pk_array(values, PK_FLOAT32, 1, 5), 5,
+                                pk_array(positions, PK_INT32, 1, 5),
+                                pk_array(smallest, PK_FLOAT32, 1, 5)));
+        cr_assert_arr_eq(positions, ((int32_t[]){1, 3, 4, 0, 2}), sizeof positions);
+        for (int i = 0; i < 5; i++)
+            cr_assert_eq(smallest[i], values[positions[i]]);
+    }
+}
+
+Test(top_k, no_rows) {
+    check(new_table(one_cloud(0), 600, PK_FLOAT32), 600);
+    check(new_table(fixed_batch(0, 0), 5, PK_FLOAT32), 2);
+}
+
+Test(top_k, refuses_bad_arguments) {
+    const float data[6] = {0};
+    int32_t found[4] = {7, 7, 7, 7};
+    const pk_view values = pk_array(data, PK_FLOAT32, 2, 3), out = pk_array(found, PK_INT32, 2, 2);
+    FOR_EACH_CONTEXT (ctx) {
+        expect_error(ctx, pk_top_k(ctx, values, 0, out, pk_none()), "k must");
+        expect_error(ctx, pk_top_k(ctx, out, 2, out, pk_none()), "values");
+        expect_error(ctx, pk_top_k(ctx, values, 3, out, pk_none()), "positions has 2 channels");
+        expect_error(ctx, pk_top_k(ctx, pk_array(data, PK_FLOAT32, 3, 2), 2, out, pk_none()),
+                     "positions has 2 rows");
+        expect_error(ctx, pk_top_k(ctx, values, 2, out, pk_array(found, PK_FLOAT16, 2, 2)),
+                     "smallest has float16");
+        expect_error(ctx,
+                     pk_top_k(ctx, pk_array(data, PK_FLOAT32, 2, 1LL << 31), 2, out, pk_none()),
+                     "the limit is 2^31 - 1");
+    }
+    cr_assert_arr_eq(found, ((int32_t[]){7, 7, 7, 7}), sizeof found);
+}
