@@ -131,7 +131,116 @@ static void plain_sort(bench *b, const void *argument) {
     }
 }
 
-BENCHMARKS(voxels) {
+typedef struct network {
+    pk_voxel_grid grid;
+    int max_points, max_voxels;
+} network;
+
+static const network pointpillars = {
+    {.size = {0.16, 0.16, 4}, .min = {0, -39.68, -3}, .max = {69.12, 39.68, 1}}, 32, 40000};
+static const network centerpoint = {
+    {.size = {0.075, 0.075, 0.2}, .min = {-54, -54, -5}, .max = {54, 54, 3}}, 10, 160000};
+
+typedef struct voxelize_workload {
+    const char *name;
+    const network *network;
+    cloud_name cloud;
+    pk_type type;
+    bool means;
+} voxelize_workload;
+
+static const voxelize_workload voxelize_workloads[] = {
+    {"scan_pointpillars", &pointpillars, SCAN, PK_FLOAT32, false},
+    {"front_pointpillars", &pointpillars, FRONT, PK_FLOAT32, false},
+    {"sweeps_centerpoint", &centerpoint, SWEEPS, PK_FLOAT32, false},
+    {"sweeps_centerpoint_means", &centerpoint, SWEEPS, PK_FLOAT32, true},
+    {"scan_pointpillars_float16", &pointpillars, SCAN, PK_FLOAT16, false},
+    {"sweeps_centerpoint_means_float16", &centerpoint, SWEEPS, PK_FLOAT16, true},
+};
+
+static pk_view whole_rows(cloud_name name) {
+    pk_view cloud = workload_cloud(name);
+    return pk_array(cloud.data, PK_FLOAT32, cloud.rows, 4);
+}
+
+static void voxelize(bench *b, const void *argument) {
+    const voxelize_workload *w = argument;
+    const network *n = w->network;
+    pk_view points = bench_input(b, bench_convert(b, whole_rows(w->cloud), w->type));
+    pk_voxelize_outputs out = {.voxel_counts = bench_output(b, pk_array(NULL, PK_INT32, 1, 1)),
+                               .cells = bench_output(b, pk_array(NULL, PK_INT32, n->max_voxels, 3)),
+                               .point_counts =
+                                   bench_output(b, pk_array(NULL, PK_INT32, n->max_voxels, 1))};
+    if (w->means)
+        out.means = bench_output(b, pk_array(NULL, w->type, n->max_voxels, 4));
+    else
+        out.voxels = bench_output(b, pk_grouped(NULL, w->type, n->max_voxels, n->max_points, 4));
+    TIME(b, pk_voxelize(b->ctx, points, &n->grid, n->max_points, n->max_voxels, &out));
+}
+
+static int32_t count_voxels(bench *b, const voxelize_workload *w) {
+    const network *n = w->network;
+    int32_t count = 0;
+    pk_voxelize_outputs out = {.voxel_counts = pk_array(&count, PK_INT32, 1, 1)};
+    bench_check(b, pk_voxelize(b->ctx, workload_cloud(w->cloud), &n->grid, n->max_points,
+                               n->max_voxels, &out));
+    return count;
+}
+
+/* A table with an entry for every cell, kept between calls and cleared only where it was used. */
+static void dense_table(bench *b, const void *argument) {
+    const voxelize_workload *w = argument;
+    const network n = *w->network;
+    const pk_view points = workload_cloud(w->cloud);
+    const plain_grid grid = make_plain_grid(b, &n.grid);
+    int32_t *table = bench_memory(b, grid.cells[0] * grid.cells[1] * grid.cells[2], sizeof *table);
+    int32_t *counts = bench_memory(b, n.max_voxels, sizeof *counts), count = 0, cell[3];
+    int32_t(*cells)[3] = bench_memory(b, n.max_voxels, sizeof *cells);
+    float(*slots)[4] = bench_memory(b, (int64_t)n.max_voxels * n.max_points, sizeof *slots);
+    while (timer_running(b->clock)) {
+        count = 0;
+        for (int64_t i = 0; i < points.rows; i++) {
+            const float *point = (const float *)points.data + 4 * i;
+            int64_t key = plain_key(&grid, point, cell);
+            if (key < 0 || (!table[key] && count == n.max_voxels))
+                continue;
+            if (!table[key]) {
+                memset(slots[count * n.max_points], 0, (size_t)n.max_points * sizeof *slots);
+                memcpy(cells[count], cell, sizeof cell);
+                counts[count] = 0;
+                table[key] = ++count;
+            }
+            int32_t voxel = table[key] - 1;
+            if (counts[voxel] < n.max_points)
+                memcpy(slots[voxel * n.max_points + counts[voxel]++], point, sizeof *slots);
+        }
+        for (int32_t v = 0; v < count; v++)
+            table[(cells[v][0] * grid.cells[1] + cells[v][1]) * grid.cells[2] + cells[v][2]] = 0;
+    }
+    if (count != count_voxels(b, w))
+        timer_fail(b->clock, "the baseline finds other voxels");
+}
+
+static void memory_floor(bench *b, const void *argument) {
+    const voxelize_workload *w = argument;
+    size_t size = (size_t)count_voxels(b, w) * (size_t)w->network->max_points * sizeof(float[4]);
+    void *voxels = bench_memory(b, 1, size);
+    while (timer_running(b->clock))
+        bench_keep(memset(voxels, 0, size));
+}
+
+BENCHMARKS(voxelize) {
+    for (int i = 0; i < LENGTH(voxelize_workloads); i++) {
+        const voxelize_workload *w = &voxelize_workloads[i];
+        add_operator("voxelize", w->name, voxelize, w);
+        if (w->type != PK_FLOAT32 || w->means)
+            continue;
+        add_baseline("voxelize", w->name, "plain_loop", dense_table, w);
+        add_baseline("voxelize", w->name, "memory_floor", memory_floor, w);
+    }
+}
+
+BENCHMARKS(voxel_keys) {
     for (const workload *w = key_workloads; w < key_workloads + LENGTH(key_workloads); w++) {
         add_operator("voxel_keys", w->name, voxel_keys, w);
         if (w->type != PK_FLOAT32)

@@ -26,16 +26,18 @@ backend_sources = files(
   'ops/ball_query.c',
   'ops/farthest_sample.c',
   'ops/group.c',
-  'ops/nearest_neighbors.c',
-  'ops/unique_voxels.c',
-  'ops/voxel_cells.c',
-  'ops/voxel_keys.c',
   'ops/group_gradient.c',
   'ops/interpolate.c',
   'ops/interpolate_gradient.c',
+  'ops/nearest_neighbors.c',
+  'ops/query_and_group.c',
   'ops/scatter.c',
   'ops/selection_sort.c',
   'ops/top_k.c',
+  'ops/unique_voxels.c',
+  'ops/voxel_cells.c',
+  'ops/voxel_keys.c',
+  'ops/voxelize.c',
 )
 
 # The CPU's side of what offload/ does differently.

@@ -9,13 +9,17 @@ suites = [
   'embedding',
   'farthest_sample',
   'group',
+  'interpolate',
   'nearest_neighbors',
+  'query_and_group',
+  'scatter',
   'unique_voxels',
   'voxel_keys',
   'interpolate',
   'scatter',
   'selection_sort',
   'top_k',
+  'voxelize',
 ]
 
 sources = files('support/emulator.c', 'support/pages.c', 'support/sweep.c', 'support/table.c')

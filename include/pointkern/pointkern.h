@@ -30,6 +30,7 @@
 #include "view.h"
 
 #include "grouping.h"
+#include "query_and_group.h"
 #include "sampling.h"
 #include "search.h"
 #include "voxels.h"

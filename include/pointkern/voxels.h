@@ -59,4 +59,26 @@ typedef struct pk_unique_voxels_outputs {
 PK_API pk_status pk_unique_voxels(pk_context *context, pk_view keys,
                                   const pk_unique_voxels_outputs *outputs);
 
+/* Any of these but the first may be left out. The lists have max_voxels rows for each cloud; they
+ * fill the first of them, one for each voxel, and leave the others untouched. */
+typedef struct pk_voxelize_outputs {
+    pk_view voxel_counts; /* (clouds, 1): the length of each cloud's lists */
+    pk_view voxels;       /* list (max_points, channels): the kept points, then zeros */
+    pk_view means;        /* list (channels): the mean of the kept points */
+    pk_view cells;        /* list (3), in the grid's order */
+    pk_view point_counts; /* list (1): the kept points, from 1 to max_points */
+    /* (clouds, 3): how many points were off the grid or not finite, how many max_voxels dropped,
+     * and how many max_points dropped from the voxels that were kept. */
+    pk_view dropped;
+    int64_t reserved[4];
+} pk_voxelize_outputs;
+
+/* Numbers each cloud's voxels by first appearance, and keeps the first max_points points of each.
+ * Once there are max_voxels, new cells are dropped while existing voxels go on filling.
+ *
+ *   points  (points, channels), beginning with x, y, z; voxels and means have the same type */
+PK_API pk_status pk_voxelize(pk_context *context, pk_view points, const pk_voxel_grid *grid,
+                             int64_t max_points, int64_t max_voxels,
+                             const pk_voxelize_outputs *outputs);
+
 #endif

@@ -27,6 +27,14 @@ PK_INLINE void pk_copy_element(char *to, const char *from, int64_t size) {
     pk_store_bits(to, pk_load_bits(from, size), size);
 }
 
+/* `type` is int32 or int64. */
+PK_INLINE void pk_store_integer(char *to, pk_type type, int32_t value) {
+    if (type == PK_INT64)
+        *(pk_any_i64 *)to = value;
+    else
+        *(pk_any_i32 *)to = value;
+}
+
 /* One element of a floating-point type, exactly. */
 PK_INLINE double pk_load_double(const char *from, pk_type type) {
     if (type == PK_FLOAT64)

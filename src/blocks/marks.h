@@ -20,6 +20,9 @@ typedef struct pk_marks {
 pk_marks pk_reserve_marks(pk_context *ctx, int64_t items);
 void pk_count_marks(pk_context *ctx, const pk_marks *marks);
 
+/* `count` is from 0 to 32. */
+PK_INLINE uint32_t pk_low_bits(int64_t count) { return (uint32_t)(((uint64_t)1 << count) - 1); }
+
 PK_INLINE uint32_t pk_marks_before(const pk_marks *marks, int64_t item) {
     uint64_t word = (uint64_t)item / PK_WORD_BITS, bit = (uint64_t)item % PK_WORD_BITS;
     return marks->before[word] +
@@ -37,5 +40,31 @@ PK_INLINE unsigned pk_marked_lanes(const pk_marks *marks, int64_t item, int64_t 
     uint64_t pair = word[0] | (PK_LANES > 1 ? (uint64_t)word[1] << PK_WORD_BITS : 0);
     return (unsigned)(pair >> (uint64_t)item % PK_WORD_BITS) & pk_first_bits(count);
 }
+
+/* A marked row of a piece, and the walk that found it. */
+typedef struct pk_mark {
+    int64_t row;
+    int64_t word_row; /* the row of bit 0 of `later` */
+    int64_t next_row; /* the first row that has not been read */
+    uint32_t later;
+} pk_mark;
+
+PK_INLINE bool pk_next_mark(const pk_marks *marks, const pk_piece *piece, pk_mark *mark) {
+    while (!mark->later) {
+        if (mark->next_row >= piece->end)
+            return false;
+        uint64_t item = (uint64_t)(piece->first + mark->next_row), bit = item % PK_WORD_BITS;
+        int64_t count = pk_min(PK_WORD_BITS - (int64_t)bit, piece->end - mark->next_row);
+        mark->later = marks->words[item / PK_WORD_BITS] >> bit & pk_low_bits(count);
+        mark->word_row = mark->next_row;
+        mark->next_row += count;
+    }
+    mark->row = mark->word_row + __builtin_ctz(mark->later);
+    mark->later &= mark->later - 1;
+    return true;
+}
+
+#define PK_FOR_EACH_MARK(mark, marks, piece)                                                       \
+    for (pk_mark mark = {.next_row = (piece).begin}; pk_next_mark(marks, &(piece), &(mark));)
 
 #endif

@@ -7,7 +7,7 @@ PK_INLINE uint32_t find_changes(const pk_unique *unique, int64_t item, int64_t c
         const int32_t *keys = (const int32_t *)unique->sorter.keys + item;
         for (int64_t i = 0; i < count; i += PK_LANES)
             changes |= vm_bits(vm_not(vi_eq(vi_load(keys + i), vi_load(keys + i - 1)))) << i;
-        return changes & (uint32_t)(((uint64_t)1 << count) - 1);
+        return changes & pk_low_bits(count);
     }
     const int64_t *keys = (const int64_t *)unique->sorter.keys + item;
     for (int64_t i = 0; i < count; i++)

@@ -1,3 +1,4 @@
+#include "blocks/elements.h"
 #include "blocks/unique.h"
 #include "operator.h"
 
@@ -21,12 +22,8 @@ PK_INLINE void append(char *list, const pk_view *view, int64_t length, int64_t f
     }
     int32_t lanes[PK_LANES] = {0};
     vi_store(lanes, values);
-    for (int i = 0; i < (has_room ? PK_LANES : pk_count_lanes(heads)); i++) {
-        if (view->type == PK_INT64)
-            *(pk_any_i64 *)(to + i * view->row_stride) = lanes[i];
-        else
-            *(pk_any_i32 *)(to + i * view->row_stride) = lanes[i];
-    }
+    for (int i = 0; i < (has_room ? PK_LANES : pk_count_lanes(heads)); i++)
+        pk_store_integer(to + i * view->row_stride, view->type, lanes[i]);
 }
 
 /* Lists `values` at each head, plus `bias`; for NULL, the heads' own rows. */
@@ -45,14 +42,11 @@ PK_INLINE void list_heads(const pk_marks marks, pk_piece piece, const pk_view vi
 }
 
 PK_INLINE void list_wide_keys(const pk_unique unique, pk_piece piece, const pk_view view) {
-    int64_t item = piece.first + piece.begin;
-    int64_t length = pk_marks_between(&unique.heads, piece.first, item);
-    int64_t final_length = pk_marks_between(&unique.heads, piece.first, piece.first + piece.end);
+    int64_t length = pk_marks_between(&unique.heads, piece.first, piece.first + piece.begin);
     char *list = pk_row(&view, piece.cloud, 0);
-    for (; length < final_length; item++) {
-        *(pk_any_i64 *)(list + length * view.row_stride) = pk_sorted_key(&unique, item);
-        length += pk_marked_lanes(&unique.heads, item, 1);
-    }
+    PK_FOR_EACH_MARK (head, &unique.heads, piece)
+        *(pk_any_i64 *)(list + length++ * view.row_stride) =
+            pk_sorted_key(&unique, piece.first + head.row);
 }
 
 PK_INLINE void number_points(const pk_marks marks, pk_piece piece, const int32_t *order,
