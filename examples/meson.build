@@ -3,3 +3,7 @@ scene_dep = declare_dependency(
   include_directories: include_directories('common'),
   dependencies: libm,
 )
+
+foreach name : ['pointnet2', 'pointpillars']
+  test('example_' + name, executable(name, name + '.c', dependencies: [pointkern_dep, scene_dep]))
+endforeach
