@@ -18,6 +18,8 @@
     pk_status PK_VARIANT(name) parameters
 
 #ifdef PK_DEFINE_ENTRY_POINTS
+#include "processor.h"
+
 #define PK_ENTRY_POINT(name, arguments, parameters)                                                \
     pk_status name parameters {                                                                    \
         static __typeof__(name) *const variants[] = {PK_VARIANTS(name)};                           \

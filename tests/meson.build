@@ -42,11 +42,12 @@ foreach name, flags : cpu_backends
   primitive_suites += 'primitives_' + name
   primitives += static_library('primitives_' + name, 'primitives.c', dependencies: criterion,
                                c_args: test_args + openmp_args + flags,
-                               include_directories: [cpu_headers, '../examples/common'])
+                               include_directories: [cpu_headers, '../examples/common']
+                              ).extract_all_objects(recursive: false)
 endforeach
 
 tests = executable('tests', sources, c_args: test_args + openmp_args, link_args: test_link_args,
-                   link_whole: primitives, include_directories: private_headers,
+                   objects: primitives, include_directories: private_headers,
                    dependencies: [pointkern_static_dep, scene_dep, criterion])
 
 # Threads sleep at barriers, since the sweep uses more of them than a small machine has.

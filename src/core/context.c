@@ -8,6 +8,7 @@
 #include "core/device.h"
 #include "core/scratch.h"
 #include "core/team.h"
+#include "processor.h"
 
 /* An arena may start anywhere, so it always pays for the context and for aligning it. */
 #define ARENA_OVERHEAD (sizeof(pk_context) + 2 * (size_t)PK_SCRATCH_ALIGNMENT)

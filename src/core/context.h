@@ -4,7 +4,6 @@
 
 #include <pointkern/pointkern.h>
 
-#include "processor.h"
 #include "scalar.h"
 
 #define PK_MAX_THREADS 1024

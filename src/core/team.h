@@ -4,6 +4,7 @@
 
 #include "core/batch.h"
 #include "core/context.h"
+#include "processor.h"
 
 /* The thread count of a new context, given the caller's wish or 0. */
 int pk_choose_threads(int wanted);
