@@ -64,7 +64,7 @@ PK_PHASE void merge_runs(const merge *job, pk_span span) {
                 bool exists = (before[way] + step <= run) & (probe < rows);
                 uint64_t other_key = key_at(job, piece.first + (exists ? probe : row));
                 bool earlier = (other_key < key) | ((other_key == key) & (way < own_way));
-                before[way] += exists & earlier ? step : 0;
+                before[way] += (exists & earlier) ? step : 0;
             }
         }
         int64_t rank = 0;

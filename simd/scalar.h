@@ -41,15 +41,16 @@ PK_INLINE float pk_mul(float a, float b) { return a * b; }
 PK_INLINE double pk_mul_double(double a, double b) { return a * b; }
 #endif
 
+/* The builtin, because Clang leaves memcpy() a call in device code. */
 PK_INLINE uint32_t pk_float_bits(float value) {
     uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
+    __builtin_memcpy(&bits, &value, sizeof bits);
     return bits;
 }
 
 PK_INLINE float pk_float_from_bits(uint32_t bits) {
     float value;
-    memcpy(&value, &bits, sizeof value);
+    __builtin_memcpy(&value, &bits, sizeof value);
     return value;
 }
 

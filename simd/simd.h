@@ -20,13 +20,13 @@ PK_INLINE vi vi_splat(int32_t value) { return (vi){0} + value; }
 
 PK_INLINE vf vf_from_bits(vi bits) {
     vf value;
-    memcpy(&value, &bits, sizeof value);
+    __builtin_memcpy(&value, &bits, sizeof value);
     return value;
 }
 
 PK_INLINE vi vf_bits(vf value) {
     vi bits;
-    memcpy(&bits, &value, sizeof bits);
+    __builtin_memcpy(&bits, &value, sizeof bits);
     return bits;
 }
 
@@ -34,7 +34,7 @@ PK_INLINE vf vf_splat(float value) { return vf_from_bits(vi_splat((int32_t)pk_fl
 
 PK_INLINE int32_t vi_first(vi value) {
     int32_t first;
-    memcpy(&first, &value, sizeof first);
+    __builtin_memcpy(&first, &value, sizeof first);
     return first;
 }
 

@@ -114,6 +114,7 @@ static bool rounds_up(void) {
 }
 
 Test(embedding, the_callers_floating_point_mode_changes_nothing_and_survives) {
+    flush_to_zero_and_round_up();
 #pragma omp parallel num_threads(3)
     flush_to_zero_and_round_up();
     bool right = finds_expected(1) && finds_expected(3);
