@@ -9,6 +9,7 @@ offload_sources = files(
   'segments.c',
   'sort.c',
   'stage.c',
+  'suppress.c',
 )
 
 offload_arch = get_option('offload_arch')

@@ -15,6 +15,7 @@ backend_sources = files(
   'blocks/bind.c',
   'blocks/box.c',
   'blocks/collect.c',
+  'blocks/box_tree.c',
   'blocks/gather.c',
   'blocks/grid.c',
   'blocks/marks.c',
@@ -24,8 +25,16 @@ backend_sources = files(
   'blocks/voxel_grid.c',
   'blocks/smallest.c',
   'ops/ball_query.c',
+  'ops/box_iou_gradient.c',
+  'ops/box_overlap.c',
+  'ops/box_overlap_pairs.c',
   'ops/farthest_sample.c',
   'ops/group.c',
+  'ops/nearest_neighbors.c',
+  'ops/nms.c',
+  'ops/unique_voxels.c',
+  'ops/voxel_cells.c',
+  'ops/voxel_keys.c',
   'ops/group_gradient.c',
   'ops/interpolate.c',
   'ops/interpolate_gradient.c',
@@ -47,6 +56,7 @@ cpu_sources = files(
   'cpu/segments.c',
   'cpu/sort.c',
   'cpu/tiles.c',
+  'cpu/suppress.c',
 )
 
 avx2_flags = ['-mavx2', '-mf16c', '-mbmi', '-mbmi2', '-mpopcnt']

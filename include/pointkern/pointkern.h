@@ -29,6 +29,7 @@
 #include "context.h"
 #include "view.h"
 
+#include "boxes.h"
 #include "grouping.h"
 #include "query_and_group.h"
 #include "sampling.h"

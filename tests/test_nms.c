@@ -1,0 +1,309 @@
+#include "support/polygons.h"
+#include "support/sweep.h"
+
+typedef struct problem {
+    table boxes, scores, labels; /* the last two may have no values */
+    float threshold;
+    pk_nms_options options;
+} problem;
+
+typedef struct answer {
+    table kept, counts;
+} answer;
+
+/* Which boxes each box of a cloud suppresses when kept. The contract defines IoU as
+ * pk_box_overlap() gives it, and that has its own reference. */
+typedef struct judge {
+    const problem *task;
+    pk_context *ctx;
+    pk_view boxes;
+    float *ious;
+} judge;
+
+static judge new_judge(const problem *task, int64_t cloud) {
+    int64_t rows = rows_of(task->boxes.batch, cloud);
+    double *boxes = test_memory(rows, sizeof(double[7]));
+    for (int64_t i = 0; i < 7 * rows; i++)
+        if (i % 7 < 6 || task->options.measure != PK_NMS_BEV_WITHOUT_YAW)
+            boxes[i] = row_at(&task->boxes, cloud, 0)[i];
+    judge made = {task, NULL, pk_array(boxes, PK_FLOAT64, rows, 7),
+                  test_memory(rows, sizeof(float))};
+    made.boxes.z_origin = task->boxes.z_origin;
+    cr_assert_eq(pk_create(&(pk_context_options){.threads = 1}, &made.ctx), PK_OK);
+    return made;
+}
+
+static bool suppresses(const judge *by, const double *kept, const double *other, float iou) {
+    float x = (float)(other[0] - kept[0]), y = (float)(other[1] - kept[1]),
+          limit = by->task->threshold;
+    return by->task->options.measure == PK_NMS_CENTER_DISTANCE ? x * x + y * y <= limit * limit
+                                                               : iou > limit;
+}
+
+/* The rows that take part, best first. */
+static int64_t rank_rows(const problem *task, int64_t cloud, int64_t *ranked) {
+    const double *scores = task->scores.values ? row_at(&task->scores, cloud, 0) : NULL;
+    int64_t count = 0, cap = task->options.max_candidates;
+    for (int64_t row = 0; row < rows_of(task->boxes.batch, cloud); row++) {
+        if (!is_sound_box(row_at(&task->boxes, cloud, row)) || (scores && isnan(scores[row])))
+            continue;
+        int64_t place = count++;
+        for (; scores && place > 0 && scores[ranked[place - 1]] < scores[row]; place--)
+            ranked[place] = ranked[place - 1];
+        ranked[place] = row;
+    }
+    return cap && cap < count ? cap : count;
+}
+
+static int64_t naive(const problem *task, int64_t cloud, double *kept) {
+    int64_t rows = rows_of(task->boxes.batch, cloud), *ranked = test_memory(rows, sizeof *ranked);
+    int64_t candidates = rank_rows(task, cloud, ranked), count = 0;
+    const double *labels = task->labels.values ? row_at(&task->labels, cloud, 0) : NULL;
+    const pk_overlap_options options = {.by_volume = task->options.measure == PK_NMS_VOLUME};
+    bool *gone = test_memory(rows, sizeof *gone);
+    judge by = new_judge(task, cloud);
+    pk_view one = by.boxes;
+    one.rows = 1;
+    for (int64_t rank = 0; rank < candidates && (!count || count != task->options.max_kept);
+         rank++) {
+        int64_t row = ranked[rank];
+        if (gone[row])
+            continue;
+        kept[count++] = (double)row;
+        const double *boxes = by.boxes.data;
+        one.data = (double *)by.boxes.data + 7 * row;
+        if (task->options.measure != PK_NMS_CENTER_DISTANCE)
+            expect_ok(by.ctx, pk_box_overlap(by.ctx, one, by.boxes, &options,
+                                             pk_array(by.ious, PK_FLOAT32, 1, rows)));
+        for (int64_t other = 0; other < rows; other++)
+            gone[other] |= (!labels || labels[other] == labels[row]) &&
+                           suppresses(&by, one.data, boxes + 7 * other, by.ious[other]);
+    }
+    pk_destroy(by.ctx);
+    return count;
+}
+
+static void expect_answer(problem task, answer expected) {
+    FOR_EACH_RUN (run)
+        expect_outputs(&run, pk_nms(run.ctx, input(&run, &task.boxes),
+                                    task.scores.values ? input(&run, &task.scores) : pk_none(),
+                                    task.labels.values ? input(&run, &task.labels) : pk_none(),
+                                    task.threshold, &task.options, output(&run, &expected.kept),
+                                    output(&run, &expected.counts)));
+}
+
+static answer check(problem task) {
+    const batch shape = task.boxes.batch;
+    answer expected = {
+        new_indices(
+            task.options.max_kept ? fixed_batch(shape.clouds, task.options.max_kept) : shape, 1),
+        new_indices(one_cloud(shape.clouds), 1)};
+    fill(&expected.kept, UNTOUCHED);
+    for (int64_t cloud = 0; cloud < shape.clouds; cloud++)
+        expected.counts.values[cloud] =
+            (double)naive(&task, cloud, row_at(&expected.kept, cloud, 0));
+    expect_answer(task, expected);
+    return expected;
+}
+
+/* Some scores tie, some differ only in float64, and a few are NaN or infinite. */
+static table random_scores(rng *source, batch shape, pk_type type) {
+    static const double odd[] = {NAN, INFINITY, -INFINITY, 0.0, -0.0, 0.5, 0.5, 0.5 + 0x1p-40};
+    table scores = random_table(source, shape, 1, type, -1, 1);
+    for (int64_t i = 0; i < element_count(&scores); i++)
+        if (random_below(source, 4) == 0)
+            scores.values[i] = round_to(type, odd[random_below(source, LENGTH(odd))]);
+    return scores;
+}
+
+/* The turn chooses the measure, the threshold and the optional parts. */
+static problem random_problem(form *current, int64_t rows, double reach, int turn) {
+    static const float thresholds[] = {0.1F, 0, 0.25F, 0.5F, 1};
+    static const double labels[] = {0, 1, 0x10001, -1, INT32_MIN};
+    batch shape = batch_for(current, rows, turn);
+    problem task = {crowded_boxes(&current->random, shape, current->type, reach),
+                    .threshold = thresholds[turn % 5]};
+    task.options.measure = (pk_nms_measure)((turn + turn / 4) % 4);
+    task.options.max_candidates = turn % 7 < 2 ? 1 + 3 * rows / 4 : 0;
+    task.options.max_kept = turn % 7 == 1 || turn % 7 == 4 ? 1 + rows / 8 : 0;
+    if (random_below(&current->random, 4))
+        task.scores = random_scores(&current->random, shape, current->type);
+    if (random_below(&current->random, 3) == 0)
+        task.labels = new_indices(shape, 1);
+    for (int64_t i = 0; task.labels.values && i < element_count(&task.labels); i++)
+        task.labels.values[i] = labels[random_below(&current->random, LENGTH(labels))];
+    return task;
+}
+
+Test(nms, matches_the_reference_around_each_lane_count) {
+    static const int64_t sizes[] = {0, 1, 3, 4, 5, 7, 8, 9, 15, 16, 17, 33, 100};
+    FOR_EACH_FORM (form)
+        for (int i = 0; i < LENGTH(sizes); i++)
+            check(random_problem(&form, sizes[i], 2, i + form.step));
+    check((problem){.boxes = new_table(fixed_batch(0, 0), 7, PK_FLOAT32)});
+}
+
+Test(nms, matches_the_reference_from_piles_to_scattered_boxes) {
+    FOR_EACH_FORM (form)
+        for (int i = 0; i < (is_quick() ? 1 : 3); i++)
+            check(random_problem(&form, is_quick() ? 520 : 700, pow(6, (i + form.step) % 3) / 2,
+                                 3 * form.step + i));
+}
+
+Test(nms, boxes_of_any_size_and_strays) {
+    static const double scales[] = {1, 1, 1, 0.03, 30, 1e-42, 1e-20, 1e7, 1e30};
+    static const float distances[] = {0, 1e-30F, 1e6F, 2e19F, INFINITY};
+    for (int turn = 0; turn < (is_quick() ? 2 : 8); turn++) {
+        rng source = {(uint64_t)turn};
+        table boxes = crowded_boxes(&source, one_cloud(600), turn % 3 ? PK_FLOAT32 : PK_FLOAT64, 6);
+        for (int64_t i = 0; i < element_count(&boxes); i++) {
+            if (i % 7 < 6)
+                boxes.values[i] *= scales[i / 7 % LENGTH(scales)];
+            boxes.values[i] += i % 7 == 1 && turn % 3 == 0 ? 4002327 : 0;
+            boxes.values[i] = round_to(boxes.type, i % 700 == 0 ? -3e38 : boxes.values[i]);
+        }
+        problem task = {boxes,
+                        .threshold = turn < 3 ? 0.1F * (float)(turn % 2) : distances[turn - 3]};
+        task.options.measure = turn < 3 ? (pk_nms_measure)turn : PK_NMS_CENTER_DISTANCE;
+        check(task);
+    }
+}
+
+/* From public bug reports on other libraries. */
+static const struct {
+    int count;
+    float threshold;
+    double boxes[4][7], scores[4], kept[4];
+} reported[] = {
+    {4,
+     0.5F,
+     {{233.25, 276, 0, 160, 50.625, 1, -3.0371},
+      {233.625, 276.75, 0, 160.875, 52.6562, 1, -2.998},
+      {261, 326.25, 0, 146.625, 46.4062, 1, -2.9844},
+      {261, 326.75, 0, 147.375, 47.9062, 1, -2.9648}},
+     {0.9858, 0.6021, 0.9854, 0.9453},
+     {0, 2, UNTOUCHED, UNTOUCHED}},
+    {4,
+     0.7F,
+     {{50, 50, 0, 100, 100, 1, 0},
+      {60, 60, 0, 100, 100, 1, 0},
+      {50, 50, 0, 100, 100, 1, 0.7853982},
+      {200, 200, 0, 100, 100, 1, 0}},
+     {0.99, 0.88, 0.66, 0.77},
+     {0, 1, 3, UNTOUCHED}},
+    {3,
+     0.2F,
+     {{0.51485, 0.2696, 0, 0.2769, 0.3582, 1, 0},
+      {0.51395, 0.2706, 0, 0.2791, 0.3614, 1, 0},
+      {0.51425, 0.2714, 0, 0.2779, 0.3596, 1, 0}},
+     {1.0, 1.0, 1.0},
+     {0, UNTOUCHED, UNTOUCHED}},
+};
+
+Test(nms, reported_failures) {
+    for (int i = 0; i < 2 * LENGTH(reported); i++) {
+        pk_type type = i % 2 ? PK_FLOAT16 : PK_FLOAT32;
+        int count = reported[i / 2].count;
+        answer got =
+            check((problem){centred_boxes(type, count, (const double *)reported[i / 2].boxes),
+                            table_of(type, count, 1, reported[i / 2].scores),
+                            .threshold = reported[i / 2].threshold});
+        cr_assert_arr_eq(got.kept.values, reported[i / 2].kept, (size_t)count * sizeof(double));
+    }
+}
+
+Test(nms, the_threshold_is_met_to_the_last_bit) {
+    for (int turn = 0; turn < 8; turn++) {
+        rng source = {(uint64_t)turn};
+        problem task = {.boxes = random_table(&source, one_cloud(2), 7, PK_FLOAT32, 1, 1.7)};
+        task.boxes.z_origin = PK_Z_BOTTOM;
+        task.options.measure = (pk_nms_measure)(turn % 3);
+        judge by = new_judge(&task, 0);
+        float ious[4];
+        expect_ok(by.ctx, pk_box_overlap(by.ctx, by.boxes, by.boxes,
+                                         &(pk_overlap_options){.by_volume = turn % 3 == 2},
+                                         pk_array(ious, PK_FLOAT32, 2, 2)));
+        pk_destroy(by.ctx);
+        task.threshold = ious[1];
+        cr_assert_eq(check(task).counts.values[0], 2);
+        task.threshold = nextafterf(ious[1], 0);
+        cr_assert_eq(check(task).counts.values[0], 1);
+    }
+    problem task = {
+        centred_boxes(PK_FLOAT32, 2, (double[]){0, 0, 0, 0, 0, 0, 0, 3, 4, 9, 1, 1, 1, 0}),
+        .threshold = 5, .options.measure = PK_NMS_CENTER_DISTANCE};
+    cr_assert_eq(check(task).counts.values[0], 1);
+    task.threshold = nextafterf(5, 0);
+    cr_assert_eq(check(task).counts.values[0], 2);
+}
+
+/* Runs on boxes of 4 x 2 in the given places, of which every `step`th must be kept. */
+static void expect_every(int64_t step, int64_t count, float (*places)[2], const int32_t *labels) {
+    float(*boxes)[7] = test_memory(count, sizeof *boxes);
+    int32_t *kept = test_memory(count, sizeof *kept), found = 0;
+    for (int64_t i = 0; i < count; i++)
+        memcpy(boxes[i], (float[]){places[i][0], places[i][1], 0, 4, 2, 1, 0.1F}, sizeof *boxes);
+    FOR_EACH_CONTEXT (ctx) {
+        expect_ok(ctx,
+                  pk_nms(ctx, pk_boxes(boxes, count, PK_Z_UNSTATED), pk_none(),
+                         labels ? pk_array(labels, PK_INT32, count, 1) : pk_none(), 0.1F, NULL,
+                         pk_array(kept, PK_INT32, count, 1), pk_array(&found, PK_INT32, 1, 1)));
+        cr_assert_eq(found, count / step);
+        int64_t right = 0;
+        while (right < found && kept[right] == right * step)
+            right++;
+        cr_assert_eq(right, found);
+        cr_assert_lt(pk_arena_size(ctx), 200 * (size_t)count + 200000);
+    }
+}
+
+Test(nms, many_boxes_take_linear_memory) {
+    const int64_t count = is_quick() ? 8400 : 400000;
+    float(*places)[2] = test_memory(count, sizeof *places);
+    int32_t *labels = test_memory(count, sizeof *labels);
+    for (int64_t i = 0; i < count; i++)
+        labels[i] = (int32_t)(i / 2);
+    expect_every(count, count, places, NULL); /* one pile */
+    expect_every(2, count / 4, places, labels);
+    for (int64_t i = 0; i < count; i++) { /* heaps of four, in no order */
+        int64_t heap = i / 4 * 7919 % (count / 4), line = heap / 300;
+        places[i][0] = (float)(heap % 300 * 8) + 0.2F * (float)(i % 4);
+        places[i][1] = (float)(line * 5 - 70);
+    }
+    expect_every(4, count, places, NULL);
+    for (int64_t i = 0; i < count; i++) { /* a chain, in which each fate hangs on the one before */
+        places[i][0] = 2.5F * (float)i;
+        places[i][1] = 0;
+    }
+    expect_every(2, count / 100, places, NULL);
+}
+
+Test(nms, refuses_bad_arguments) {
+    const float box[14] = {0};
+    int32_t out[3] = {7, 7, 7};
+    const pk_view two = pk_boxes(box, 2, PK_Z_UNSTATED), none = pk_none();
+    const pk_view kept = pk_array(out, PK_INT32, 2, 1), one = pk_array(out + 2, PK_INT32, 1, 1);
+    const pk_nms_options bad[] = {
+        {.measure = 4}, {.measure = PK_NMS_VOLUME}, {.max_candidates = -1}, {.max_kept = -1}};
+    const char *words[] = {"measure", "z_origin", "max_candidates", "max_kept"};
+    const pk_nms_options distance = {.measure = PK_NMS_CENTER_DISTANCE};
+    FOR_EACH_CONTEXT (ctx) {
+        for (int i = 0; i < 4; i++) {
+            const float threshold = (float[]){-0.1F, NAN, 1.1F, NAN}[i];
+            expect_error(
+                ctx, pk_nms(ctx, two, none, none, threshold, i < 2 ? &distance : NULL, kept, one),
+                "threshold");
+            expect_error(ctx, pk_nms(ctx, two, none, none, 0, &bad[i], kept, one), words[i]);
+        }
+        expect_error(ctx,
+                     pk_nms(ctx, two, pk_array(box, PK_FLOAT32, 1, 1), none, 0, NULL, kept, one),
+                     "scores has 1 rows");
+        expect_error(ctx,
+                     pk_nms(ctx, two, none, pk_array(box, PK_FLOAT32, 2, 1), 0, NULL, kept, one),
+                     "labels has float32");
+        expect_error(ctx, pk_nms(ctx, two, none, none, 0, NULL, one, one), "kept has 1 rows");
+        expect_error(ctx, pk_nms(ctx, two, none, none, 0, NULL, kept, kept), "counts has 2 rows");
+        expect_error(ctx, pk_nms(ctx, two, none, none, 0, NULL, kept, none), "counts is required");
+    }
+    cr_assert_arr_eq(out, ((int32_t[]){7, 7, 7}), sizeof out);
+}
