@@ -16,6 +16,8 @@ suites = [
   'query_and_group',
   'scatter',
   'nms',
+  'points_in_boxes',
+  'roi_point_pool',
   'unique_voxels',
   'voxel_keys',
   'interpolate',

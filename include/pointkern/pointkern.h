@@ -32,6 +32,7 @@
 #include "boxes.h"
 #include "grouping.h"
 #include "query_and_group.h"
+#include "regions.h"
 #include "sampling.h"
 #include "search.h"
 #include "voxels.h"

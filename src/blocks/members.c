@@ -1,0 +1,53 @@
+#include "blocks/members.h"
+
+static int64_t tile_count(const pk_batch *points) {
+    return points->total / PK_TILE_POINTS + points->clouds;
+}
+
+pk_members pk_reserve_members(pk_context *ctx, const pk_view *points, const pk_view *boxes) {
+    pk_members members = {.regions = pk_reserve_regions(ctx, points, boxes)};
+    int64_t width = pk_min(pk_most_rows(&members.regions.box_batch), PK_BOXES_AT_ONCE);
+    int64_t words = pk_times(tile_count(&members.regions.point_batch), pk_tile_words(width));
+    members.bits = pk_reserve(ctx, words, sizeof(int32_t));
+    return members;
+}
+
+PK_INLINE void mark_tile(const pk_members *job, int64_t number, int64_t begin, int32_t *bits) {
+    const pk_view points = job->regions.points;
+    const pk_cloud_regions cloud = pk_regions_of(&job->regions, number);
+    const int64_t rows = pk_cloud_rows(&job->regions.point_batch, number) - begin;
+    const int64_t first_box = job->first_box, boxes = pk_min(job->width, cloud.count - first_box);
+    if (rows <= 0 || boxes <= 0)
+        return;
+    for (int64_t box = 0; box < boxes; box++)
+        vi_store(bits + box * PK_LANES, vi_splat(0));
+    const char *tile = pk_row(&points, number, begin);
+    pk_visit_arrays arrays = {0};
+    for (int64_t row = 0; row < pk_min(rows, PK_TILE_POINTS); row += PK_LANES) {
+        pk_visit visit = pk_begin_visit(&points, tile + row * points.row_stride, rows - row, &cloud,
+                                        first_box / PK_WORD_BITS,
+                                        pk_divide_up(first_box + boxes, PK_WORD_BITS), &arrays);
+        while (pk_next_region(&visit, &cloud))
+            bits[(visit.box - first_box) * PK_LANES + row / PK_WORD_BITS] |=
+                (int32_t)(vm_bits(visit.inside) << row % PK_WORD_BITS);
+    }
+}
+
+PK_PHASE void mark_members(const pk_members *job, pk_span span) {
+    const pk_batch *points = &job->regions.point_batch;
+    for (int64_t tile = span.begin; tile < span.end; tile++) {
+        int64_t cloud = pk_cloud_of_block(points, tile, PK_TILE_POINTS);
+        mark_tile(job, cloud,
+                  (tile - pk_first_block(points, cloud, PK_TILE_POINTS)) * PK_TILE_POINTS,
+                  job->bits + tile * pk_tile_words(job->width));
+    }
+}
+
+bool pk_find_members(pk_context *ctx, pk_members *members) {
+    members->first_box += members->width;
+    members->width = pk_min(members->regions.most_boxes - members->first_box, PK_BOXES_AT_ONCE);
+    if (members->width > 0)
+        PK_LAUNCH(ctx, mark_members, members, tile_count(&members->regions.point_batch),
+                  3.0 * PK_TILE_POINTS);
+    return members->width > 0;
+}

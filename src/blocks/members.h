@@ -1,0 +1,83 @@
+/* The points in each box, in ascending order.
+ *
+ * Lists could take points x boxes entries, so each box gets a bit for each point instead, and only
+ * so many boxes of each cloud at a time:
+ *
+ *     while (pk_find_members(ctx, &job.members))
+ *         PK_LAUNCH(ctx, phase, &job, pk_member_slots(&job.members), ...);
+ *
+ * Finding is shared out by points and reading by boxes, so neither needs atomics. */
+#ifndef PK_BLOCKS_MEMBERS_H
+#define PK_BLOCKS_MEMBERS_H
+
+#include "blocks/regions.h"
+
+/* A tile is the points of one vector of bits. */
+enum { PK_BOXES_AT_ONCE = 256, PK_TILE_POINTS = PK_WORD_BITS * PK_LANES };
+
+typedef struct pk_members {
+    pk_regions regions;
+    int32_t *bits;            /* [tile][box][PK_LANES] */
+    int64_t first_box, width; /* the current boxes of each cloud */
+} pk_members;
+
+#define pk_reserve_members PK_VARIANT(pk_reserve_members)
+#define pk_find_members PK_VARIANT(pk_find_members)
+
+/* Binds the points and the boxes too. The caller indexes the regions. */
+pk_members pk_reserve_members(pk_context *ctx, const pk_view *points, const pk_view *boxes);
+
+/* Moves on to the next boxes; false when none is left. */
+bool pk_find_members(pk_context *ctx, pk_members *members);
+
+/* A slot is one of the current boxes of one cloud, which a ragged batch may lack. */
+PK_INLINE int64_t pk_member_slots(const pk_members *members) {
+    return members->regions.box_batch.clouds * members->width;
+}
+
+/* An odd count keeps a box's vectors from competing for the same cache sets. */
+PK_INLINE int64_t pk_tile_words(int64_t width) { return (width | 1) * PK_LANES; }
+
+/* Reads one box's points. */
+typedef struct pk_member_reader {
+    int64_t cloud, box, item;
+    const int32_t *bits;
+    int64_t tile, tiles, tile_words;
+} pk_member_reader;
+
+/* False if the slot has no box. */
+PK_INLINE bool pk_open_members(const pk_members *members, int64_t slot, pk_member_reader *reader) {
+    const pk_batch *points = &members->regions.point_batch, *boxes = &members->regions.box_batch;
+    const int64_t cloud = slot / members->width, own = slot % members->width;
+    const int64_t box = members->first_box + own, tile_words = pk_tile_words(members->width);
+    *reader = (pk_member_reader){
+        .cloud = cloud,
+        .box = box,
+        .item = pk_first_item(boxes, cloud) + box,
+        .bits = members->bits + pk_first_block(points, cloud, PK_TILE_POINTS) * tile_words +
+                own * PK_LANES,
+        .tiles = pk_divide_up(pk_cloud_rows(points, cloud), PK_TILE_POINTS),
+        .tile_words = tile_words};
+    return box < pk_cloud_rows(boxes, cloud);
+}
+
+/* A list for pk_read_members() has this many entries. */
+enum { PK_MEMBER_BATCH = 32, PK_MEMBER_ROOM = PK_MEMBER_BATCH + PK_TILE_POINTS + PK_LANES };
+
+/* Lists the next few points, and returns how many; 0 after the last. */
+PK_INLINE int64_t pk_read_members(pk_member_reader *reader, int32_t rows[PK_MEMBER_ROOM]) {
+    int64_t count = 0;
+    for (; reader->tile < reader->tiles && count < PK_MEMBER_BATCH; reader->tile++) {
+        const int32_t *words = reader->bits + reader->tile * reader->tile_words;
+        unsigned lanes = ~vm_bits(vi_eq(vi_load(words), vi_splat(0))) & PK_ALL_LANES;
+        for (; lanes; lanes &= lanes - 1) {
+            int lane = PK_LANES > 1 ? __builtin_ctz(lanes) : 0;
+            int32_t first = (int32_t)(reader->tile * PK_TILE_POINTS) + lane * PK_WORD_BITS;
+            for (uint32_t bits = (uint32_t)words[lane]; bits; bits &= bits - 1)
+                rows[count++] = first + __builtin_ctz(bits);
+        }
+    }
+    return count;
+}
+
+#endif

@@ -1,0 +1,124 @@
+#include "blocks/regions.h"
+
+#include <float.h>
+
+#include "blocks/bind.h"
+#include "core/check.h"
+
+bool pk_check_regions(pk_context *ctx, pk_view *points, pk_view *boxes) {
+    return pk_check_points(ctx, "points", points) && pk_check_boxes(ctx, "boxes", boxes, true) &&
+           pk_check_same_clouds(ctx, "boxes", boxes, "points", points);
+}
+
+static int64_t word_count(const pk_batch *boxes) {
+    return boxes->total / PK_WORD_BITS + boxes->clouds;
+}
+
+pk_regions pk_reserve_regions(pk_context *ctx, const pk_view *points, const pk_view *boxes) {
+    pk_regions all = {.points = pk_bind(ctx, points, PK_READ)};
+    all.boxes = pk_bind(ctx, boxes, PK_READ);
+    all.point_batch = pk_batch_of(&all.points);
+    all.box_batch = pk_batch_of(&all.boxes);
+    all.regions = pk_reserve(ctx, all.box_batch.total, sizeof *all.regions);
+    if (points->type == PK_FLOAT64 || boxes->type == PK_FLOAT64)
+        all.centres = pk_reserve(ctx, all.box_batch.total, 3 * sizeof(double));
+    all.scales = pk_reserve(ctx, all.box_batch.clouds, sizeof *all.scales);
+    all.slabs = pk_reserve(ctx, word_count(&all.box_batch), sizeof(int32_t[2][PK_SLABS]));
+    return all;
+}
+
+/* A slab is a sixth of a typical box's length and width together. Typical is the geometric mean
+ * over a sample, which a few huge boxes hardly move; a float's bits stand in for its logarithm. */
+PK_INLINE float choose_scale(const pk_regions *all, int64_t cloud) {
+    const int64_t count = pk_cloud_rows(&all->box_batch, cloud), samples = pk_min(count, 16);
+    int64_t sum = 0, counted = 0;
+    for (int64_t i = 0; i < samples; i++) {
+        const char *row = pk_row(&all->boxes, cloud, i * count / samples);
+        double size = (pk_box_coordinate(&all->boxes, row, 3) + all->enlarge[0]) +
+                      (pk_box_coordinate(&all->boxes, row, 4) + all->enlarge[1]);
+        bool is_usable = size > 1e-30 && size < 1e30;
+        sum += is_usable ? pk_float_bits((float)size) : 0;
+        counted += is_usable;
+    }
+    return counted ? 6 / pk_float_from_bits((uint32_t)(sum / counted)) : 1;
+}
+
+PK_INLINE void describe(const pk_regions *all, const char *row, int64_t item, int64_t count) {
+    const vbox box = vbox_read(&all->boxes, row, count);
+    const vf half = vf_splat(0.5F), deeper = vf_mul(vf_splat(all->enlarge[2]), half);
+    float f[9][PK_LANES];
+    vf_store(f[0], box.x);
+    vf_store(f[1], box.y);
+    vf_store(f[2], box.z);
+    vf_store(f[3], box.cos);
+    vf_store(f[4], box.sin);
+    vf_store(f[5], vf_mul(box.dx, half) + vf_mul(vf_splat(all->enlarge[0]), half));
+    vf_store(f[6], vf_mul(box.dy, half) + vf_mul(vf_splat(all->enlarge[1]), half));
+    vf_store(f[7], pk_box_bottom(box.dz, all->boxes.z_origin) - deeper);
+    vf_store(f[8], vf_min(vf_splat(FLT_MAX), pk_box_top(box.dz, all->boxes.z_origin) + deeper));
+    for (int64_t i = 0; i < pk_min(count, PK_LANES); i++)
+        all->regions[item + i] = (pk_region){f[0][i], f[1][i], f[2][i], f[3][i], f[4][i],
+                                             f[5][i], f[6][i], f[7][i], f[8][i]};
+}
+
+PK_PHASE void describe_boxes(const pk_regions *all, pk_span span) {
+    PK_FOR_EACH_PIECE (piece, &all->box_batch, span) {
+        if (piece.begin == 0)
+            all->scales[piece.cloud] = choose_scale(all, piece.cloud);
+        for (int64_t row = piece.begin; row < piece.end; row += PK_LANES)
+            describe(all, pk_row(&all->boxes, piece.cloud, row), piece.first + row,
+                     piece.end - row);
+        for (int64_t row = piece.begin; all->centres && row < piece.end; row++)
+            for (int axis = 0; axis < 3; axis++)
+                all->centres[3 * (piece.first + row) + axis] =
+                    pk_box_coordinate(&all->boxes, pk_row(&all->boxes, piece.cloud, row), axis);
+    }
+}
+
+/* How far from its centre a region's points may lie along an axis. The margin is many times the
+ * rounding of the test, and covers that of a float64 centre. */
+PK_INLINE float reach_of(const pk_region *region, int axis, float centre) {
+    float along = __builtin_fabsf(axis ? region->sin : region->cos) + 0x1p-16F;
+    float across = __builtin_fabsf(axis ? region->cos : region->sin) + 0x1p-16F;
+    return (pk_mul(along, region->half_x) + pk_mul(across, region->half_y)) +
+           (pk_mul(__builtin_fabsf(centre), 0x1p-22F) + FLT_MIN);
+}
+
+PK_INLINE void mark_word(const pk_cloud_regions *cloud, int64_t word, int axis) {
+    const int64_t words = cloud->words, first_box = word * PK_WORD_BITS;
+    int32_t *slabs = cloud->slabs + axis * words * PK_SLABS + word;
+    for (int64_t slab = 0; slab < PK_SLABS; slab++)
+        slabs[slab * words] = 0;
+    for (int64_t bit = 0; bit < pk_min(cloud->count - first_box, PK_WORD_BITS); bit++) {
+        const pk_region *region = &cloud->regions[first_box + bit];
+        if (!(region->half_x > 0 && region->half_y > 0))
+            continue;
+        float centre = axis ? region->y : region->x, reach = reach_of(region, axis, centre);
+        int32_t first = vi_first(pk_slab_of(vf_splat(centre - reach), cloud->scale));
+        int32_t last = vi_first(pk_slab_of(vf_splat(centre + reach), cloud->scale));
+        for (int32_t slab = first; slab <= last && slab < first + PK_SLABS; slab++)
+            slabs[(slab & cloud->slab_mask) * words] |= (int32_t)(1U << bit);
+    }
+}
+
+/* An item is one axis of one word. */
+PK_PHASE void mark_slabs(const pk_regions *all, pk_span span) {
+    for (int64_t item = span.begin; item < span.end; item++) {
+        int64_t number = pk_cloud_of_block(&all->box_batch, item / 2, PK_WORD_BITS);
+        int64_t word = item / 2 - pk_first_block(&all->box_batch, number, PK_WORD_BITS);
+        const pk_cloud_regions cloud = pk_regions_of(all, number);
+        if (cloud.count > PK_FEW_BOXES && word < cloud.words)
+            mark_word(&cloud, word, (int)(item % 2));
+    }
+}
+
+void pk_index_regions(pk_context *ctx, pk_regions *regions, const pk_view *boxes,
+                      const float *enlarge) {
+    if (enlarge)
+        memcpy(regions->enlarge, enlarge, sizeof regions->enlarge);
+    regions->most_boxes = pk_largest_cloud(boxes);
+    PK_LAUNCH(ctx, describe_boxes, regions, regions->box_batch.total, 6);
+    /* Threads would share cache lines, so only a large batch is worth their while. */
+    if (regions->most_boxes > PK_FEW_BOXES)
+        PK_LAUNCH(ctx, mark_slabs, regions, 2 * word_count(&regions->box_batch), 100);
+}

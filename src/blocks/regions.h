@@ -1,0 +1,229 @@
+/* Finding the boxes that contain a point.
+ *
+ * Each cloud's x axis is cut into slabs, and so is its y axis. A slab has a bit for each box that
+ * reaches into it, so two rows of bits, ANDed, name the few boxes worth testing. Slabs wrap round
+ * like a hash table and so need no bounds. Unlike lists of boxes by cell, the bits take the same
+ * room however the boxes overlap, and give them in ascending order. */
+#ifndef PK_BLOCKS_REGIONS_H
+#define PK_BLOCKS_REGIONS_H
+
+#include "blocks/box.h"
+#include "blocks/points.h"
+
+enum { PK_SLABS = 256, PK_WORD_BITS = 32 };
+
+/* Testing this many boxes costs no more than looking them up. */
+#define PK_FEW_BOXES (PK_LANES > 1 ? 3 : 1)
+
+/* A box, ready for testing. The faces are heights above its z. */
+typedef struct pk_region {
+    float x, y, z, cos, sin, half_x, half_y, bottom, top;
+} pk_region;
+
+typedef struct pk_regions {
+    pk_view points, boxes; /* bound */
+    pk_batch point_batch, box_batch;
+    float enlarge[3];
+
+    pk_region *regions; /* by item */
+    double *centres;    /* three by item, if the points or the boxes are float64; else NULL */
+    float *scales;      /* by cloud: slabs for each unit of length */
+    int32_t *slabs;     /* for each cloud: [axis][slab][word] */
+    int64_t most_boxes; /* of any cloud; set by pk_index_regions() */
+} pk_regions;
+
+#define pk_check_regions PK_VARIANT(pk_check_regions)
+#define pk_reserve_regions PK_VARIANT(pk_reserve_regions)
+#define pk_index_regions PK_VARIANT(pk_index_regions)
+
+/* Narrows both views. */
+bool pk_check_regions(pk_context *ctx, pk_view *points, pk_view *boxes);
+
+/* Binds the points and the boxes too. */
+pk_regions pk_reserve_regions(pk_context *ctx, const pk_view *points, const pk_view *boxes);
+
+/* `boxes` is the caller's view again. `enlarge` is added to the sizes, and may be NULL. */
+void pk_index_regions(pk_context *ctx, pk_regions *regions, const pk_view *boxes,
+                      const float *enlarge);
+
+/* Of the caller's view, whose offsets are on the host. */
+static inline int64_t pk_largest_cloud(const pk_view *view) {
+    const pk_batch batch = pk_batch_of(view);
+    int64_t most = batch.rows;
+    for (int64_t cloud = 0; batch.offsets && cloud < batch.clouds; cloud++)
+        most = pk_max(most, pk_cloud_rows(&batch, cloud));
+    return most;
+}
+
+/* Numbers the blocks of `size` rows so that each cloud starts a new one. A cloud's last number may
+ * have no rows. `cloud` may equal batch->clouds, which gives their count. */
+PK_INLINE int64_t pk_first_block(const pk_batch *batch, int64_t cloud, int64_t size) {
+    return pk_first_item(batch, cloud) / size + cloud;
+}
+
+PK_INLINE int64_t pk_cloud_of_block(const pk_batch *batch, int64_t block, int64_t size) {
+    int64_t low = 0;
+    for (int64_t count = batch->clouds; count > 1; count -= count / 2)
+        low += pk_first_block(batch, low + count / 2, size) <= block ? count / 2 : 0;
+    return low;
+}
+
+/* The slab before wrapping. It never falls as the coordinate rises, so the slabs of a box's bounds
+ * enclose those of its points. NaN goes half a wrap from the origin, where boxes are fewest. */
+PK_INLINE vi pk_slab_of(vf coordinate, float scale) {
+    return vf_truncate(
+        vf_clamp(coordinate * scale, vf_splat(PK_SLABS / 2.0F - 0x1p29F), vf_splat(0x1p29F)));
+}
+
+/* One cloud's part of the index. */
+typedef struct pk_cloud_regions {
+    const pk_region *regions;
+    const double *centres;
+    int32_t *slabs;
+    int64_t first, count, words; /* of the boxes */
+    float scale;
+    int32_t slab_mask;
+} pk_cloud_regions;
+
+PK_INLINE pk_cloud_regions pk_regions_of(const pk_regions *all, int64_t cloud) {
+    int64_t first = pk_first_item(&all->box_batch, cloud);
+    int64_t count = pk_cloud_rows(&all->box_batch, cloud);
+    return (pk_cloud_regions){
+        .regions = all->regions + first,
+        .centres = all->centres ? all->centres + 3 * first : NULL,
+        .slabs = all->slabs + pk_first_block(&all->box_batch, cloud, PK_WORD_BITS) * 2 * PK_SLABS,
+        .first = first,
+        .count = count,
+        .words = pk_divide_up(count, PK_WORD_BITS),
+        .scale = count > PK_FEW_BOXES ? all->scales[cloud] : 0,
+        /* Fewer slabs where their offsets would not fit 32 bits. */
+        .slab_mask = (count < 1 << 29 ? PK_SLABS : PK_SLABS / 4) - 1};
+}
+
+/* From a box's position to some points, turned into the box's frame. */
+PK_INLINE vxyz pk_in_frame_of(const pk_region *region, vxyz offset) {
+    vbox heading = {.cos = vf_splat(region->cos), .sin = vf_splat(region->sin)};
+    vxy turned = vbox_turn_into(heading, offset.x, offset.y);
+    return (vxyz){turned.x, turned.y, offset.z};
+}
+
+/* The library's one test. A region's extents are finite or NaN, so only finite points pass. */
+PK_INLINE vm pk_region_contains(const pk_region *region, vxyz local) {
+    return vf_lt(vf_abs(local.x), vf_splat(region->half_x)) &
+           vf_lt(vf_abs(local.y), vf_splat(region->half_y)) &
+           vf_ge(local.z, vf_splat(region->bottom)) & vf_le(local.z, vf_splat(region->top));
+}
+
+/* Visits, in ascending order, the boxes that may contain any of up to PK_LANES adjacent points:
+ *
+ *     pk_visit visit = pk_begin_visit(...);
+ *     while (pk_next_region(&visit, &cloud))
+ *         ... visit.box, visit.inside, visit.local ...
+ *
+ * Each box that is near one of the points is tested against all of them. */
+typedef struct pk_visit {
+    int32_t box;
+    vm inside;
+    vxyz local; /* the points in that box's frame */
+
+    vxyz point;
+    vm present;
+    int64_t word, end_word; /* the vector of words in `near` starts at `word` */
+    unsigned words_left;    /* its lanes that have bits */
+    uint32_t boxes_left;    /* the bits of the current word */
+    int32_t first_box;      /* of the current word */
+    struct pk_visit_arrays *arrays;
+} pk_visit;
+
+/* Apart from the rest, which can then stay in registers. */
+typedef struct pk_visit_arrays {
+    int32_t near[PK_LANES];
+    uint32_t slabs[2][PK_LANES];
+    double exact[3][PK_LANES];
+} pk_visit_arrays;
+
+/* `count` is at least 1 and may exceed PK_LANES. The boxes visited are those of the words from
+ * `begin_word` up to `end_word`. */
+PK_INLINE pk_visit pk_begin_visit(const pk_view *points, const char *row, int64_t count,
+                                  const pk_cloud_regions *cloud, int64_t begin_word,
+                                  int64_t end_word, pk_visit_arrays *arrays) {
+    pk_visit visit = {.present = vm_first(count),
+                      .word = begin_word - PK_LANES,
+                      .end_word = end_word,
+                      .arrays = arrays};
+    if (cloud->centres) {
+        float rounded[3][PK_LANES];
+        for (int axis = 0; axis < 3; axis++) {
+            for (int64_t i = 0; i < PK_LANES; i++) {
+                const char *from = row + pk_min(i, count - 1) * points->row_stride;
+                arrays->exact[axis][i] =
+                    pk_load_double(from + axis * points->channel_stride, points->type);
+                rounded[axis][i] = (float)arrays->exact[axis][i];
+            }
+        }
+        visit.point = (vxyz){vf_load(rounded[0]), vf_load(rounded[1]), vf_load(rounded[2])};
+    } else {
+        visit.point = vxyz_read(points, row, count);
+    }
+    if (cloud->count <= PK_FEW_BOXES) {
+        visit.boxes_left = begin_word < end_word ? (1U << cloud->count) - 1 : 0;
+        visit.word = end_word;
+        return visit;
+    }
+    vi x = pk_slab_of(visit.point.x, cloud->scale) & cloud->slab_mask;
+    vi y = pk_slab_of(visit.point.y, cloud->scale) & cloud->slab_mask;
+    vi_store(arrays->slabs[0], (vi)((vu)x * (uint32_t)cloud->words));
+    vi_store(arrays->slabs[1], (vi)((vu)y * (uint32_t)cloud->words));
+    return visit;
+}
+
+PK_INLINE bool pk_next_near_word(pk_visit *visit, const pk_cloud_regions *cloud) {
+    pk_visit_arrays *arrays = visit->arrays;
+    while (!visit->words_left) {
+        visit->word += PK_LANES;
+        if (visit->word >= visit->end_word)
+            return false;
+        const int32_t *x = cloud->slabs + visit->word, *y = x + PK_SLABS * cloud->words;
+        vi near = vi_splat(0);
+        PK_UNROLL
+        for (int i = 0; i < PK_LANES; i++)
+            near |= vi_load(x + arrays->slabs[0][i]) & vi_load(y + arrays->slabs[1][i]);
+        vi_store(arrays->near, near);
+        visit->words_left =
+            ~vm_bits(vi_eq(near, vi_splat(0))) & pk_first_bits(visit->end_word - visit->word);
+    }
+    int lane = PK_LANES > 1 ? __builtin_ctz(visit->words_left) : 0;
+    visit->words_left &= visit->words_left - 1;
+    visit->boxes_left = (uint32_t)arrays->near[lane];
+    visit->first_box = (int32_t)((visit->word + lane) * PK_WORD_BITS);
+    return true;
+}
+
+PK_INLINE vxyz pk_offset_from(const pk_visit *visit, const pk_cloud_regions *cloud) {
+    const pk_region *region = &cloud->regions[visit->box];
+    if (!cloud->centres)
+        return (vxyz){visit->point.x - region->x, visit->point.y - region->y,
+                      visit->point.z - region->z};
+    float lanes[3][PK_LANES];
+    PK_UNROLL
+    for (int axis = 0; axis < 3; axis++)
+        for (int i = 0; i < PK_LANES; i++)
+            lanes[axis][i] = (float)(visit->arrays->exact[axis][i] -
+                                     cloud->centres[3 * (int64_t)visit->box + axis]);
+    return (vxyz){vf_load(lanes[0]), vf_load(lanes[1]), vf_load(lanes[2])};
+}
+
+/* A box may turn out to contain none of the points: a branch on that would often be mispredicted.
+ */
+PK_INLINE bool pk_next_region(pk_visit *visit, const pk_cloud_regions *cloud) {
+    if (!visit->boxes_left && !pk_next_near_word(visit, cloud))
+        return false;
+    visit->box = visit->first_box + __builtin_ctz(visit->boxes_left);
+    visit->boxes_left &= visit->boxes_left - 1;
+    const pk_region *region = &cloud->regions[visit->box];
+    visit->local = pk_in_frame_of(region, pk_offset_from(visit, cloud));
+    visit->inside = pk_region_contains(region, visit->local) & visit->present;
+    return true;
+}
+
+#endif

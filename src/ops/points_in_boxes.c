@@ -1,0 +1,121 @@
+#include "blocks/fill.h"
+#include "blocks/regions.h"
+#include "operator.h"
+
+typedef struct search {
+    pk_regions regions;
+    int32_t *lowest, *counts;
+    pk_view mask;
+    /* Each thread of a CPU counts into its own copy of the counts. A GPU has the output alone. */
+    int32_t *tallies;
+    int64_t copies;
+} search;
+
+PK_INLINE void mark_points(const pk_view *mask, char *column, unsigned lanes) {
+    for (; lanes; lanes &= lanes - 1) {
+        char *element = column + __builtin_ctz(lanes) * mask->row_stride;
+        if (mask->type == PK_UINT8)
+            *element = 1;
+        else if (mask->type == PK_INT32)
+            *(pk_any_i32 *)element = 1;
+        else
+            *(pk_any_i64 *)element = 1;
+    }
+}
+
+PK_INLINE void search_piece(const search *job, const pk_piece *piece, int worker,
+                            bool lowest_only) {
+    const pk_view points = job->regions.points;
+    const pk_cloud_regions cloud = pk_regions_of(&job->regions, piece->cloud);
+    const char *rows = pk_row(&points, piece->cloud, 0);
+    const int64_t tally = worker % job->copies * job->regions.box_batch.total + cloud.first;
+    pk_visit_arrays arrays = {0};
+    for (int64_t row = piece->begin; row < piece->end; row += PK_LANES) {
+        pk_visit visit = pk_begin_visit(&points, rows + row * points.row_stride, piece->end - row,
+                                        &cloud, 0, cloud.words, &arrays);
+        vi lowest = vi_splat(-1);
+        vm homeless = visit.present;
+        while ((!lowest_only || vm_any(homeless)) && pk_next_region(&visit, &cloud)) {
+            lowest = vi_select(homeless & visit.inside, vi_splat(visit.box), lowest);
+            homeless &= vm_not(visit.inside);
+            unsigned lanes = vm_bits(visit.inside);
+            if (lowest_only || !lanes)
+                continue;
+            if (job->counts)
+                pk_atomic_add(job->tallies + tally + visit.box, pk_count_lanes(lanes));
+            if (pk_is_given(&job->mask))
+                mark_points(&job->mask,
+                            pk_row(&job->mask, piece->cloud, row) +
+                                visit.box * job->mask.channel_stride,
+                            lanes);
+        }
+        if (job->lowest)
+            vi_store_first(job->lowest + piece->first + row, lowest, piece->end - row);
+    }
+}
+
+PK_PHASE void search_points(const search *job, pk_span span) {
+    PK_FOR_EACH_PIECE (piece, &job->regions.point_batch, span) {
+        if (job->counts || pk_is_given(&job->mask))
+            search_piece(job, &piece, span.worker, false);
+        else
+            search_piece(job, &piece, span.worker, true);
+    }
+}
+
+PK_PHASE void add_tallies(const search *job, pk_span span) {
+    for (int64_t box = span.begin; box < span.end; box += PK_LANES) {
+        vi sum = vi_splat(0);
+        for (int64_t copy = 0; copy < job->copies; copy++)
+            sum += vi_load_first(job->tallies + copy * job->regions.box_batch.total + box,
+                                 span.end - box);
+        vi_store_first(job->counts + box, sum, span.end - box);
+    }
+}
+
+static bool check_mask(pk_context *ctx, pk_view *mask, const pk_view *points,
+                       const pk_view *boxes) {
+    if (!pk_check_view(ctx, "mask", mask, PK_OUTPUT | PK_OPTIONAL | PK_INTEGERS | PK_BYTES,
+                       boxes->offsets ? PK_ANY_CHANNELS : boxes->rows) ||
+        !pk_check_same_rows(ctx, "mask", mask, "points", points))
+        return false;
+    return !pk_is_given(mask) || ctx->measuring ||
+           PK_REQUIRE(ctx, mask->channels >= pk_largest_cloud(boxes),
+                      "mask has %" PRId64 " channels, but a cloud has %" PRId64 " boxes",
+                      mask->channels, pk_largest_cloud(boxes));
+}
+
+PK_OPERATOR(pk_points_in_boxes, (ctx, points, boxes, lowest_boxes, mask, counts),
+            (pk_context * ctx, pk_view points, pk_view boxes, pk_view lowest_boxes, pk_view mask,
+             pk_view counts)) {
+    const unsigned optional_integers = PK_OUTPUT | PK_OPTIONAL | PK_INTEGERS;
+    if (!pk_check_regions(ctx, &points, &boxes) ||
+        !pk_check_view(ctx, "lowest_boxes", &lowest_boxes, optional_integers, 1) ||
+        !pk_check_same_rows(ctx, "lowest_boxes", &lowest_boxes, "points", &points) ||
+        !check_mask(ctx, &mask, &points, &boxes) ||
+        !pk_check_view(ctx, "counts", &counts, optional_integers, 1) ||
+        !pk_check_same_rows(ctx, "counts", &counts, "boxes", &boxes))
+        return ctx->status;
+
+    search job = {.copies = pk_is_gpu(ctx) || !pk_is_given(&counts) ? 1 : ctx->threads};
+    const int64_t tallies = job.copies * pk_total_rows(&counts);
+    do {
+        job.regions = pk_reserve_regions(ctx, &points, &boxes);
+        job.lowest = pk_bind_dense(ctx, &lowest_boxes, PK_INT32, PK_WRITE).data;
+        job.mask = pk_bind(ctx, &mask, PK_WRITE);
+        job.counts = pk_bind_dense(ctx, &counts, PK_INT32, PK_WRITE).data;
+        job.tallies = job.copies > 1 ? pk_reserve(ctx, tallies, sizeof(int32_t)) : job.counts;
+    } while (pk_reserve_again(ctx));
+    if (!pk_start(ctx))
+        return ctx->status;
+
+    const pk_view all_tallies = pk_array(job.tallies, PK_INT32, tallies, 1);
+    pk_fill_bytes(ctx, &all_tallies, 0);
+    pk_fill_bytes(ctx, &job.mask, 0);
+    pk_index_regions(ctx, &job.regions, &boxes, NULL);
+    PK_LAUNCH(ctx, search_points, &job, pk_total_rows(&points),
+              1.5 + (double)job.regions.most_boxes / 256);
+    if (job.copies > 1)
+        PK_LAUNCH(ctx, add_tallies, &job, pk_total_rows(&counts), 0.1 * (double)job.copies);
+    return pk_finish(ctx);
+}
