@@ -3,6 +3,8 @@
 #include "bench.h"
 #include "workloads.h"
 
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
 typedef enum operation { GROUP, INTERPOLATE, SCATTER } operation;
 typedef enum order { LAST, FIRST, SAMPLES_LAST } order;
 
@@ -144,46 +146,55 @@ static void read_input(bench *b, const void *argument) {
         bench_keep(memchr(input.data, 1, (size_t)input.cloud_stride));
 }
 
-/* One float32 value's way from `from` to `to`. The plain loops leave out a mean's division and a
- * maximum's argmax. */
-static inline void combine(const workload *w, bool collects, float *to, float from, float weight) {
-    if (w->operation == INTERPOLATE)
-        *to += weight * from;
-    else if (!collects)
-        *to = from;
+/* One float32 value's way between the two sides. The plain loops leave out a mean's division. */
+ALWAYS_INLINE void combine(float *restrict own, float *restrict target, float weight, bool weighs,
+                           bool collects) {
+    if (collects)
+        *target += weighs ? weight * *own : *own;
     else
-        *to = w->reduction != PK_REDUCE_MAX ? *to + from : from > *to ? from : *to;
+        *own = weighs ? *own + weight * *target : *target;
 }
 
-/* Channels first, a plane at a time; channels last, a row at a time. */
-static inline void plain_loop(bench *b, const workload w, bool collects) {
-    const arrays a = set_up(b, &w);
-    const pk_view output = collects ? a.targets : a.indexed;
+/* Channels last are one plane of wide rows; channels first are many planes of width 1. */
+ALWAYS_INLINE void plain_pass(const arrays a, int64_t width, bool weighs, bool collects) {
     const int32_t *indices = a.indices.data;
     const float *weights = a.weights.data;
-    const int64_t planes = w.indexed_order == FIRST ? w.channels : 1, width = w.channels / planes;
-    const int64_t slots = a.indexed.rows * a.indexed.samples, each = w.k / a.indexed.samples;
-    while (timer_running(b->clock)) {
-        if (collects || w.operation == INTERPOLATE)
-            memset(output.data, 0, (size_t)output.cloud_stride);
-        for (int64_t plane = 0; plane < planes; plane++) {
-            float *restrict own = (float *)a.indexed.data + plane * slots;
-            float *restrict named = (float *)a.targets.data + plane * a.targets.rows;
-            for (int64_t slot = 0, i = 0; slot < slots; slot++, own += width) {
-                for (int64_t end = i + each; i < end; i++) {
-                    float *target = named + (indices[i] < 0 ? 0 : indices[i]) * width;
-                    for (int64_t c = 0; c < width; c++)
-                        combine(&w, collects, collects ? target + c : own + c,
-                                collects ? own[c] : target[c], weights[i]);
-                }
+    const int64_t slots = a.indexed.rows * a.indexed.samples,
+                  each = weighs ? a.indices.channels : 1;
+    for (int64_t plane = 0; plane < a.indexed.channels / width; plane++) {
+        float *own = (float *)a.indexed.data + plane * slots;
+        float *targets = (float *)a.targets.data + plane * a.targets.rows;
+        for (int64_t slot = 0; slot < slots; slot++, own += width)
+            for (int64_t i = slot * each; i < (slot + 1) * each; i++) {
+                const int64_t index = indices[i], count = index < 0 ? 0 : width;
+                const float weight = weights[i];
+                for (int64_t c = 0; c < count; c++)
+                    combine(own + c, targets + (index * width + c), weight, weighs, collects);
             }
-        }
+    }
+}
+
+ALWAYS_INLINE void plain_loop(bench *b, const workload *w, bool collects) {
+    const arrays a = set_up(b, w);
+    const pk_view output = collects ? a.targets : a.indexed;
+    const bool weighs = w->operation == INTERPOLATE, first = w->indexed_order == FIRST;
+    while (timer_running(b->clock)) {
+        if (collects || weighs)
+            memset(output.data, 0, (size_t)output.cloud_stride);
+        if (first && weighs)
+            plain_pass(a, 1, true, collects);
+        else if (first)
+            plain_pass(a, 1, false, collects);
+        else if (weighs)
+            plain_pass(a, w->channels, true, collects);
+        else
+            plain_pass(a, w->channels, false, collects);
         bench_keep(output.data);
     }
 }
 
-static void plain_spread(bench *b, const void *w) { plain_loop(b, *(const workload *)w, false); }
-static void plain_collect(bench *b, const void *w) { plain_loop(b, *(const workload *)w, true); }
+static void plain_spread(bench *b, const void *w) { plain_loop(b, w, false); }
+static void plain_collect(bench *b, const void *w) { plain_loop(b, w, true); }
 
 BENCHMARKS(grouping) {
     static const char *const spreads[] = {"group", "interpolate", "scatter_gradient"};
@@ -193,7 +204,8 @@ BENCHMARKS(grouping) {
             const char *name = (back ? collects : spreads)[w->operation];
             add_operator(name, w->name, back ? collect : spread, w);
             add_baseline(name, w->name, "memory_floor", back ? read_input : fill_output, w);
-            if (w->type == PK_FLOAT32 && w->indexed_order == w->target_order)
+            if (w->type == PK_FLOAT32 && w->indexed_order == w->target_order &&
+                w->reduction != PK_REDUCE_MAX)
                 add_baseline(name, w->name, "plain_loop", back ? plain_collect : plain_spread, w);
         }
     }

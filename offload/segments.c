@@ -14,17 +14,15 @@ PK_INLINE void fold_share(const pk_segments *job, const pk_share *share, pk_type
     pk_open_list(job, &share->run, share->run.slot, &list);
     pk_columns at = {.first = share->channel,
                      .step = share->step,
-                     .count = PK_SHARE_CHANNELS,
-                     .lanes = 1,
                      .to = share->run.data + share->channel * job->to.channel_stride,
                      .to_step = share->step * job->to.channel_stride};
     if (at.first + (PK_SHARE_CHANNELS - 1) * at.step < job->to.channels) {
-        pk_fold_list(job, &list, at, type, fold);
+        pk_fold_list(job, &list, at, PK_SHARE_CHANNELS, 1, type, fold);
         return;
     }
-    for (at.count = 1; at.first < job->to.channels; at.first += at.step) {
+    for (; at.first < job->to.channels; at.first += at.step) {
         at.to = share->run.data + at.first * job->to.channel_stride;
-        pk_fold_list(job, &list, at, type, fold);
+        pk_fold_list(job, &list, at, 1, 1, type, fold);
     }
 }
 

@@ -56,10 +56,11 @@ backend_sources = files(
 
 # The CPU's side of what offload/ does differently.
 cpu_sources = files(
-  'cpu/sampler.c',
   'cpu/gather.c',
+  'cpu/sampler.c',
   'cpu/segments.c',
   'cpu/sort.c',
+  'cpu/stream.c',
   'cpu/tiles.c',
   'cpu/suppress.c',
 )

@@ -1,7 +1,18 @@
 #include "blocks/collect.h"
 
 #include "blocks/elements.h"
+#include "blocks/slots.h"
 #include "core/check.h"
+
+#ifdef PK_OFFLOAD
+#define CAN_STREAM false
+#else
+#define CAN_STREAM true
+#endif
+
+/* A stream of narrow rows keeps to one thread for each cloud; more than this many do better by
+ * sorting together. */
+#define THREADS_TO_SORT 4
 
 bool pk_check_collectable(pk_context *ctx, const char *name, const pk_view *indices) {
     const pk_batch batch = pk_batch_of(indices);
@@ -15,7 +26,16 @@ bool pk_check_collectable(pk_context *ctx, const char *name, const pk_view *indi
 
 pk_collection pk_reserve_collection(pk_context *ctx, const pk_view *from, const pk_view *indices,
                                     pk_fold fold, const pk_view *to) {
-    pk_collection job = {.segments = pk_reserve_segments(ctx, from, fold, to), .indices = *indices};
+    pk_collection job = {.segments = {.from = *from, .to = *to}, .indices = *indices};
+    if (CAN_STREAM && fold != PK_FOLD_MAX) {
+        /* Wide rows reserve a narrow stream too, so that scratch never shrinks as channels grow. */
+        const bool in_rows = pk_lies_in_rows(from), narrow = to->channels <= PK_NARROW_CHANNELS;
+        job.stream = pk_reserve_stream(ctx, from, indices, fold, to,
+                                       in_rows ? pk_min(to->channels, 1) : to->channels);
+        job.streams = !in_rows || (narrow && ctx->threads <= THREADS_TO_SORT * to->clouds);
+    }
+    job.segments = job.streams ? job.segments : pk_reserve_segments(ctx, from, fold, to);
+
     pk_batch items = pk_batch_of(indices);
     items.total *= indices->channels;
     items.rows *= indices->channels;
@@ -58,6 +78,12 @@ PK_PHASE void sort_weights(const pk_collection *job, pk_span span) {
 void pk_collect(pk_context *ctx, const pk_collection *job) {
     if (pk_element_count(&job->segments.to) == 0)
         return;
+    if (CAN_STREAM && job->streams) {
+        pk_stream stream = job->stream;
+        stream.weights = job->weights;
+        pk_run_stream(ctx, &stream);
+        return;
+    }
     if (job->offsets)
         PK_LAUNCH(ctx, scale_offsets, job, job->indices.clouds + 1, 0.5);
     pk_fill_bins(ctx, &job->bins, job->indices.data);

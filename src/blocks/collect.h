@@ -1,10 +1,12 @@
 /* The reverse of a gather: each row of `to` reduces the slots whose indices name it, in ascending
- * order. A stable sort by index makes the lists for blocks/segments.h. */
+ * order. A stable sort by index makes the lists for blocks/segments.h, unless blocks/stream.h is
+ * faster. */
 #ifndef PK_BLOCKS_COLLECT_H
 #define PK_BLOCKS_COLLECT_H
 
 #include "blocks/segments.h"
 #include "blocks/sort.h"
+#include "blocks/stream.h"
 
 #define pk_check_collectable PK_VARIANT(pk_check_collectable)
 #define pk_reserve_collection PK_VARIANT(pk_reserve_collection)
@@ -18,6 +20,9 @@ typedef struct pk_collection {
     pk_bins bins;
     int64_t *offsets; /* of a ragged batch, counting indices instead of rows */
     void *sorted_weights;
+
+    pk_stream stream;
+    bool streams;
 } pk_collection;
 
 /* The sort numbers a cloud's indices with int32. */
@@ -29,6 +34,6 @@ pk_collection pk_reserve_collection(pk_context *ctx, const pk_view *from, const 
                                     pk_fold fold, const pk_view *to);
 
 /* The indices must have passed pk_check_indices(). */
-void pk_collect(pk_context *ctx, const pk_collection *collection);
+void pk_collect(pk_context *ctx, const pk_collection *job);
 
 #endif

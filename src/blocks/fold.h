@@ -7,6 +7,7 @@
 #include "blocks/slots.h"
 
 #define PK_MOST_FOLDED 8
+#define PK_ENTRIES_AHEAD 16
 
 /* The list of one slot of `to`, with its cloud's part of the other arrays. */
 typedef struct pk_list {
@@ -14,23 +15,38 @@ typedef struct pk_list {
     int32_t own;        /* the slot's number in its cloud */
     int64_t slot;       /* and in the batch */
     const char *cloud;  /* of `from` */
+    int64_t last_entry; /* of this cloud */
     int64_t first;      /* the slot of `from` that begins this cloud */
 } pk_list;
 
-/* Some of a slot's channels: `count` groups of `lanes` adjacent ones, `step` channels apart. */
+/* Some of a slot's channels, in groups that lie `step` channels apart. */
 typedef struct pk_columns {
     int64_t first, step;
-    int count; /* a constant, at most PK_MOST_FOLDED */
-    int64_t lanes;
     char *to;        /* where the first group goes */
     int64_t to_step; /* bytes to the next */
-    bool in_rows;    /* a constant: `from` has even slots and adjacent channels */
 } pk_columns;
+
+/* A CPU packs `from` into rows, a `sample_stride` apart. A GPU reads any layout in place. */
+#ifdef PK_OFFLOAD
+#define PK_FOLDS_ROWS false
+#else
+#define PK_FOLDS_ROWS true
+#endif
+
+/* The channels in a whole group. */
+PK_INLINE int64_t pk_lanes_of(pk_type type) {
+    if (type == PK_FLOAT64)
+        return 1;
+    return PK_LANES;
+}
 
 /* Prepares for the lists of a run; pk_open_list() then picks each. */
 PK_INLINE pk_list pk_lists_of(const pk_segments *job, const pk_run *run) {
     pk_batch batch = pk_batch_of(&job->from);
-    return (pk_list){.cloud = pk_cloud_data(&job->from, run->cloud),
+    int64_t end =
+        job->starts ? pk_first_item(&job->items, run->cloud + 1) : run->cloud_end * job->length;
+    return (pk_list){.last_entry = end - 1,
+                     .cloud = pk_cloud_data(&job->from, run->cloud),
                      .first = pk_first_item(&batch, run->cloud) * job->from.samples};
 }
 
@@ -49,10 +65,20 @@ PK_INLINE void pk_open_list(const pk_segments *job, const pk_run *run, int64_t s
 }
 
 PK_INLINE const char *pk_member_at(const pk_segments *job, const pk_list *list, int32_t member,
-                                   int64_t channel, int64_t size, bool in_rows) {
-    if (in_rows)
+                                   int64_t channel, int64_t size) {
+    if (PK_FOLDS_ROWS)
         return list->cloud + (member * job->from.sample_stride + channel * size);
     return list->cloud + (pk_slot_offset(&job->from, member) + channel * job->from.channel_stride);
+}
+
+/* The rows of a list lie anywhere, so a CPU asks for those of a later entry, in whichever list. */
+PK_INLINE void pk_look_ahead(const pk_segments *job, const pk_list *list, int64_t entry,
+                             int64_t first_byte, int64_t bytes) {
+    if (!PK_FOLDS_ROWS)
+        return;
+    int64_t member = job->members[pk_min(entry + PK_ENTRIES_AHEAD, list->last_entry)];
+    for (int64_t byte = 0; byte < bytes; byte += 64)
+        pk_prefetch(list->cloud, member * job->from.sample_stride + first_byte + byte);
 }
 
 /* A maximum walks its list backwards and takes each value that is no smaller, so that the earliest
@@ -61,15 +87,16 @@ PK_INLINE int64_t pk_entry_at(const pk_list *list, int64_t turn, pk_fold fold) {
     return fold == PK_FOLD_MAX ? list->end - 1 - turn : list->begin + turn;
 }
 
-/* `type` and `fold` are constants where speed matters. */
+/* Each group has `lanes` adjacent channels. `groups` is a constant, at most PK_MOST_FOLDED, and so
+ * are `type` and `fold` where speed matters. */
 PK_INLINE void pk_fold_floats(const pk_segments *job, const pk_list *list, const pk_columns at,
-                              pk_type type, pk_fold fold) {
+                              int groups, int64_t lanes, pk_type type, pk_fold fold) {
     const int64_t size = pk_size_of(type), length = list->end - list->begin;
     const int64_t channels = job->to.channels;
     vf total[PK_MOST_FOLDED];
     vi winner[PK_MOST_FOLDED];
-    PK_UNROLL
-    for (int i = 0; i < at.count; i++) {
+#pragma GCC unroll 8
+    for (int i = 0; i < groups; i++) {
         total[i] = vf_splat(fold == PK_FOLD_MAX && length > 0 ? -INFINITY : 0);
         winner[i] = vi_splat(-1);
     }
@@ -78,11 +105,12 @@ PK_INLINE void pk_fold_floats(const pk_segments *job, const pk_list *list, const
         const int32_t member = job->members[entry];
         if (member < 0)
             continue;
-        const char *row = pk_member_at(job, list, member, at.first, size, at.in_rows);
-        const int64_t row_step = at.step * (at.in_rows ? size : job->from.channel_stride);
-        PK_UNROLL
-        for (int i = 0; i < at.count; i++) {
-            vf value = vf_load_elements(row + i * row_step, type, size, at.lanes);
+        pk_look_ahead(job, list, entry, at.first * size, groups * PK_LANES * size);
+        const char *row = pk_member_at(job, list, member, at.first, size);
+        const int64_t row_step = at.step * (PK_FOLDS_ROWS ? size : job->from.channel_stride);
+#pragma GCC unroll 8
+        for (int i = 0; i < groups; i++) {
+            vf value = vf_load_elements(row + i * row_step, type, size, lanes);
             if (fold == PK_FOLD_MAX) {
                 vm wins = vf_ge(value, total[i]);
                 winner[i] = vi_select(wins, vi_splat(member), winner[i]);
@@ -95,32 +123,32 @@ PK_INLINE void pk_fold_floats(const pk_segments *job, const pk_list *list, const
                 value /= (float)job->counts[list->first + member];
             if (fold == PK_FOLD_WON) {
                 int64_t element = (list->first + member) * channels + at.first + i * at.step;
-                vi chosen = vi_load_first(job->winners + element, at.lanes);
+                vi chosen = vi_load_first(job->winners + element, lanes);
                 value = vf_select(vi_eq(chosen, vi_splat(list->own)), value, vf_splat(0));
             }
             total[i] += value;
         }
     }
     const bool divides = fold == PK_FOLD_SUM && job->fold == PK_FOLD_MEAN;
-    PK_UNROLL
-    for (int i = 0; i < at.count; i++) {
+#pragma GCC unroll 8
+    for (int i = 0; i < groups; i++) {
         if (divides)
             total[i] /= (float)pk_max(length, 1);
-        vf_store_elements(at.to + i * at.to_step, type, size, total[i], at.lanes);
+        vf_store_elements(at.to + i * at.to_step, type, size, total[i], lanes);
         if (fold == PK_FOLD_MAX && job->winners)
             vi_store_first(job->winners + list->slot * channels + at.first + i * at.step, winner[i],
-                           at.lanes);
+                           lanes);
     }
 }
 
 /* The same in float64, with one channel in each group. Compilers vectorise the adjacent ones. */
 PK_INLINE void pk_fold_doubles(const pk_segments *job, const pk_list *list, const pk_columns at,
-                               pk_fold fold) {
+                               int groups, pk_fold fold) {
     const int64_t length = list->end - list->begin, channels = job->to.channels;
     double total[PK_MOST_FOLDED];
     int32_t winner[PK_MOST_FOLDED];
-    PK_UNROLL
-    for (int i = 0; i < at.count; i++) {
+#pragma GCC unroll 8
+    for (int i = 0; i < groups; i++) {
         total[i] = fold == PK_FOLD_MAX && length > 0 ? -INFINITY : 0;
         winner[i] = -1;
     }
@@ -129,10 +157,11 @@ PK_INLINE void pk_fold_doubles(const pk_segments *job, const pk_list *list, cons
         const int32_t member = job->members[entry];
         if (member < 0)
             continue;
-        const char *row = pk_member_at(job, list, member, at.first, 8, at.in_rows);
-        const int64_t row_step = at.step * (at.in_rows ? 8 : job->from.channel_stride);
-        PK_UNROLL
-        for (int i = 0; i < at.count; i++) {
+        pk_look_ahead(job, list, entry, at.first * 8, groups * 8);
+        const char *row = pk_member_at(job, list, member, at.first, 8);
+        const int64_t row_step = at.step * (PK_FOLDS_ROWS ? 8 : job->from.channel_stride);
+#pragma GCC unroll 8
+        for (int i = 0; i < groups; i++) {
             double value = *(const pk_any_f64 *)(row + i * row_step);
             if (fold == PK_FOLD_MAX) {
                 winner[i] ^= (winner[i] ^ member) & -(value >= total[i]);
@@ -151,8 +180,8 @@ PK_INLINE void pk_fold_doubles(const pk_segments *job, const pk_list *list, cons
         }
     }
     const bool divides = fold == PK_FOLD_SUM && job->fold == PK_FOLD_MEAN;
-    PK_UNROLL
-    for (int i = 0; i < at.count; i++) {
+#pragma GCC unroll 8
+    for (int i = 0; i < groups; i++) {
         if (divides)
             total[i] /= (double)pk_max(length, 1);
         *(pk_any_f64 *)(at.to + i * at.to_step) = total[i];
@@ -163,11 +192,11 @@ PK_INLINE void pk_fold_doubles(const pk_segments *job, const pk_list *list, cons
 
 /* For a mean, `fold` is PK_FOLD_SUM: the two share their loop. */
 PK_INLINE void pk_fold_list(const pk_segments *job, const pk_list *list, const pk_columns at,
-                            pk_type type, pk_fold fold) {
+                            int groups, int64_t lanes, pk_type type, pk_fold fold) {
     if (type == PK_FLOAT64)
-        pk_fold_doubles(job, list, at, fold);
+        pk_fold_doubles(job, list, at, groups, fold);
     else
-        pk_fold_floats(job, list, at, type, fold);
+        pk_fold_floats(job, list, at, groups, lanes, type, fold);
 }
 
 #endif

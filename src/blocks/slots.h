@@ -23,6 +23,13 @@ PK_INLINE bool pk_channels_are_adjacent(const pk_view *view) {
     return view->channels == 1 || view->channel_stride == pk_size_of(view->type);
 }
 
+/* Whether each cloud is a list of evenly spaced rows of adjacent channels. Accepts an empty view.
+ */
+PK_INLINE bool pk_lies_in_rows(const pk_view *view) {
+    return pk_total_slots(view) == 0 || view->channels == 0 ||
+           (pk_channels_are_adjacent(view) && pk_slots_are_even(view));
+}
+
 /* From a cloud's first byte to its slot of that number. */
 PK_INLINE int64_t pk_slot_offset(const pk_view *view, int64_t slot) {
     if (pk_slots_are_even(view))
@@ -64,6 +71,11 @@ PK_INLINE bool pk_next_run(const pk_view *view, int64_t end, int64_t longest, pk
 PK_INLINE const char *pk_cloud_data(const pk_view *view, int64_t cloud) {
     pk_batch batch = pk_batch_of(view);
     return pk_cloud_rows(&batch, cloud) > 0 && view->samples > 0 ? pk_row(view, cloud, 0) : NULL;
+}
+
+/* Asks for the cache line `offset` bytes from `base`, which may lie outside any array. */
+PK_INLINE void pk_prefetch(const char *base, int64_t offset) {
+    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset)); // NOLINT(*-int-to-ptr)
 }
 
 #endif

@@ -7,7 +7,8 @@
 /* Packing a source pays unless it has more than this many rows for each slot. */
 #define MOST_ROWS_PER_SLOT 2
 
-#define TILE_SLOTS 256
+#define TILE_SLOTS 1024
+#define BAND_BYTES 64
 
 pk_gather pk_reserve_gather(pk_context *ctx, const pk_view *from, const int32_t *indices,
                             const pk_view *to) {
@@ -21,17 +22,26 @@ pk_gather pk_reserve_gather(pk_context *ctx, const pk_view *from, const int32_t 
     return gather;
 }
 
+/* As integers, so that there is no branch and compilers use vectors. */
+PK_INLINE void find_rows(const char **rows, const int32_t *indices, int64_t count,
+                         const char *cloud, int64_t stride, const char *zeros) {
+    for (int64_t i = 0; i < count; i++) {
+        uintptr_t row = (uintptr_t)cloud + (uintptr_t)indices[i] * (uintptr_t)stride;
+        uintptr_t none = (uintptr_t)((int64_t)indices[i] >> 63);
+        rows[i] = (const char *)(row ^ ((row ^ (uintptr_t)zeros) & none)); // NOLINT(*-int-to-ptr)
+    }
+}
+
 PK_PHASE void gather_rows(const pk_gather *job, pk_span span) {
-    const uintptr_t stride = (uintptr_t)job->from.row_stride;
-    const uintptr_t zeros = (uintptr_t)job->zeros;
+    const int64_t stride = job->from.row_stride;
     const char *rows[TILE_SLOTS];
     PK_FOR_EACH_RUN (run, &job->to, span, TILE_SLOTS) {
         const int32_t *indices = job->indices + run.slot;
-        const uintptr_t cloud = (uintptr_t)pk_cloud_data(&job->from, run.cloud);
-        for (int64_t i = 0; i < run.count; i++) { /* as integers, so that there is no branch */
-            uintptr_t row = cloud + (uintptr_t)indices[i] * stride, none = -(indices[i] < 0);
-            rows[i] = (const char *)(row ^ ((row ^ zeros) & none)); // NOLINT(*-no-int-to-ptr)
-        }
+        const char *cloud = pk_cloud_data(&job->from, run.cloud);
+        if (stride == BAND_BYTES) /* a shift: few CPUs multiply 64-bit lanes */
+            find_rows(rows, indices, run.count, cloud, BAND_BYTES, job->zeros);
+        else
+            find_rows(rows, indices, run.count, cloud, stride, job->zeros);
         const pk_tile tile = pk_tile_of(&job->to, &run);
         pk_write_rows(&tile, rows);
     }
@@ -71,6 +81,13 @@ PK_PHASE void gather_elements(const pk_gather *job, pk_span span) {
     }
 }
 
+static pk_view band_of(pk_view view, int64_t first, int64_t width) {
+    if (pk_element_count(&view) > 0)
+        view.data = (char *)view.data + first * view.channel_stride;
+    view.channels = pk_min(width, view.channels - first);
+    return view;
+}
+
 void pk_run_gather(pk_context *ctx, const pk_gather *gather) {
     if (pk_element_count(&gather->to) == 0)
         return;
@@ -82,7 +99,18 @@ void pk_run_gather(pk_context *ctx, const pk_gather *gather) {
         PK_LAUNCH(ctx, gather_elements, &job, slots, 0.6 * (double)job.to.channels);
         return;
     }
-    if (job.packed)
-        job.from = pk_pack_rows(ctx, &job.from, job.packed);
-    PK_LAUNCH(ctx, gather_rows, &job, slots, 0.7 + 0.02 * (double)bytes);
+    /* Between two channels-first arrays, a cache line of channels at a time: that band of the
+     * source then stays in the cache while it is read at random. */
+    const int64_t channels = job.to.channels;
+    const bool in_bands =
+        job.packed && !pk_channels_are_adjacent(&job.to) && pk_slots_are_even(&job.to);
+    const int64_t width = in_bands ? pk_elements_in(BAND_BYTES, pk_size_of(job.to.type)) : channels;
+    for (int64_t first = 0; first < channels; first += width) {
+        job.from = band_of(gather->from, first, width);
+        job.to = band_of(gather->to, first, width);
+        if (job.packed)
+            job.from = pk_pack_rows(ctx, &job.from, job.packed);
+        PK_LAUNCH(ctx, gather_rows, &job, slots,
+                  0.7 + 0.03 * (double)(job.to.channels * pk_size_of(job.to.type)));
+    }
 }

@@ -9,37 +9,38 @@
 pk_segments pk_reserve_segments(pk_context *ctx, const pk_view *from, pk_fold fold,
                                 const pk_view *to) {
     pk_segments segments = {.from = *from, .to = *to, .fold = fold};
-    const int64_t elements = pk_element_count(from);
-    if (elements > 0 && !(pk_channels_are_adjacent(from) && pk_slots_are_even(from)))
-        segments.packed = pk_reserve(ctx, elements, (size_t)pk_size_of(from->type));
+    if (!pk_lies_in_rows(from))
+        segments.packed = pk_reserve(ctx, pk_element_count(from), (size_t)pk_size_of(from->type));
     return segments;
+}
+
+/* Folds `groups` groups of `lanes` channels, from `channel` of the tile's row on. */
+PK_INLINE void fold_part(const pk_segments *job, const pk_list *list, char *row, int64_t first,
+                         int64_t channel, int groups, int64_t lanes, pk_type type, pk_fold fold) {
+    const int64_t size = pk_size_of(type), step = pk_lanes_of(type);
+    const pk_columns at = {first + channel, step, row + channel * size, step * size};
+    pk_fold_list(job, list, at, groups, lanes, type, fold);
 }
 
 /* `to` has adjacent channels, and stands for those from `first` on. */
 PK_INLINE void fold_run(const pk_segments *shared, const pk_run run, const pk_tile to,
                         int64_t first, pk_type type, pk_fold fold) {
     const pk_segments job = *shared; /* a copy, which no store can change */
-    const int64_t size = pk_size_of(type), lanes = type == PK_FLOAT64 ? 1 : PK_LANES;
-    const int wide = lanes == 1 ? 8 : 4;
+    const int64_t lanes = pk_lanes_of(type), last_lanes = pk_min(lanes, to.channels);
+    const bool has_wide =
+        pk_size_of(type) >= 4 && (fold == PK_FOLD_SUM || fold == PK_FOLD_WEIGHTED);
     pk_list list = pk_lists_of(&job, &run);
     for (int64_t i = 0; i < run.count; i++) {
         pk_open_list(&job, &run, run.slot + i, &list);
         char *row = to.data + i * to.slot_stride;
-        pk_columns at = {first, lanes, wide, lanes, row, lanes * size, true};
         int64_t done = 0;
-        for (; done + wide * lanes <= to.channels; done += wide * lanes) {
-            at.first = first + done;
-            at.to = row + done * size;
-            pk_fold_list(&job, &list, at, type, fold);
-        }
-        at.count = 1;
-        at.lanes = pk_min(lanes, to.channels);
-        for (; done < to.channels; done += lanes) {
-            int64_t channel = pk_min(done, to.channels - at.lanes); /* the last may overlap */
-            at.first = first + channel;
-            at.to = row + channel * size;
-            pk_fold_list(&job, &list, at, type, fold);
-        }
+        for (; has_wide && done + 8 * lanes <= to.channels; done += 8 * lanes)
+            fold_part(&job, &list, row, first, done, 8, lanes, type, fold);
+        for (; done + 4 * lanes <= to.channels; done += 4 * lanes)
+            fold_part(&job, &list, row, first, done, 4, lanes, type, fold);
+        for (; done < to.channels; done += lanes) /* the last may overlap the one before */
+            fold_part(&job, &list, row, first, pk_min(done, to.channels - last_lanes), 1,
+                      last_lanes, type, fold);
     }
 }
 
@@ -76,17 +77,14 @@ PK_PHASE void fold_in_place(const pk_segments *job, pk_span span) {
 }
 
 PK_PHASE void fold_through_tiles(const pk_segments *job, pk_span span) {
-    const int64_t size = pk_size_of(job->to.type), width = TILE_BYTES / size;
+    const int64_t size = pk_size_of(job->to.type), width = pk_elements_in(TILE_BYTES, size);
     _Alignas(64) char results[TILE_SLOTS * TILE_BYTES];
-    const char *rows[TILE_SLOTS];
-    for (int i = 0; i < TILE_SLOTS; i++)
-        rows[i] = results + i * TILE_BYTES;
     PK_FOR_EACH_RUN (run, &job->to, span, TILE_SLOTS) {
         for (int64_t first = 0; first < job->to.channels; first += width) {
             const pk_tile to = pk_tile_channels(pk_tile_of(&job->to, &run), first, width);
             const pk_tile waiting = {results, to.slots, to.channels, TILE_BYTES, size, size};
             fold_rows(job, &run, &waiting, first);
-            pk_write_rows(&to, rows);
+            pk_write_spaced_rows(&to, results, TILE_BYTES);
         }
     }
 }

@@ -2,8 +2,20 @@
 
 #include "blocks/elements.h"
 
-/* The widest move: a vector, or what every 64-bit CPU has. */
-#define MOVE_BYTES (PK_LANES > 4 ? 4 * PK_LANES : 16)
+#define LINE_BYTES 64
+
+/* How far ahead of its stores a copy of long rows asks for their cache lines. */
+#define WRITE_AHEAD 2048
+
+PK_INLINE void move_bytes(char *to, const char *from, size_t count) {
+    if (PK_LANES == 1 || count < sizeof(vi)) {
+        memcpy(to, from, count);
+        return;
+    }
+    PK_UNROLL /* compilers would split a memcpy into moves narrower than a vector */
+    for (size_t at = 0; at < count; at += sizeof(vi))
+        vi_store(to + at, vi_load(from + at));
+}
 
 /* Rows of `width` to 2 * `width` bytes take two moves, which may overlap. */
 PK_INLINE void copy_short_rows(const pk_tile to, const char *const *rows, size_t width) {
@@ -11,34 +23,29 @@ PK_INLINE void copy_short_rows(const pk_tile to, const char *const *rows, size_t
     for (int64_t slot = 0; slot < to.slots; slot++) {
         char *target = to.data + slot * to.slot_stride;
         const char *row = rows[slot];
-        memcpy(target, row, width);
+        move_bytes(target, row, width);
         if (last > 0)
-            memcpy(target + last, row + last, width);
+            move_bytes(target + last, row + last, width);
     }
 }
 
-PK_INLINE void move_vector(char *to, const char *from) {
-    if (PK_LANES > 1)
-        vi_store(to, vi_load(from));
-    else
-        memcpy(to, from, MOVE_BYTES);
-}
-
 static void copy_long_rows(const pk_tile to, const char *const *rows) {
-    const int64_t last = to.channels * to.size - MOVE_BYTES;
+    const int64_t last = to.channels * to.size - LINE_BYTES;
     for (int64_t slot = 0; slot < to.slots; slot++) {
         char *target = to.data + slot * to.slot_stride;
         const char *row = rows[slot];
-#pragma GCC unroll 2
-        for (int64_t at = 0; at < last; at += MOVE_BYTES)
-            move_vector(target + at, row + at);
-        move_vector(target + last, row + last);
+        for (int64_t at = 0; at < last; at += LINE_BYTES) {
+            pk_prefetch(target, at + WRITE_AHEAD);
+            move_bytes(target + at, row + at, LINE_BYTES);
+        }
+        pk_prefetch(target, last + WRITE_AHEAD);
+        move_bytes(target + last, row + last, LINE_BYTES);
     }
 }
 
 static void copy_rows(const pk_tile *to, const char *const *rows) {
     const int64_t bytes = to->channels * to->size;
-    if (bytes >= MOVE_BYTES)
+    if (bytes >= LINE_BYTES)
         copy_long_rows(*to, rows);
     else if (bytes >= 32)
         copy_short_rows(*to, rows, 32);
@@ -91,8 +98,7 @@ PK_INLINE void transpose_square(char *to, int64_t stride, const char *const *row
                                 int64_t height, int64_t width, int64_t per_word) {
     vi even[PK_LANES], odd[PK_LANES];
     load_square(rows, per_word, offset, height, width, even);
-    if (per_word == 2)
-        load_square(rows + 1, per_word, offset, height, width, odd);
+    load_square(rows + 1, per_word, offset, per_word == 2 ? height : 0, width, odd);
     PK_UNROLL
     for (int i = 0; i < PK_LANES; i++, to += per_word * stride) {
         if (i >= width)
@@ -106,12 +112,33 @@ PK_INLINE void transpose_square(char *to, int64_t stride, const char *const *row
     }
 }
 
+#define LINE_WORDS (LINE_BYTES / 4)
+
+/* Planes are often a power of two apart, where they evict each other from the cache. So squares
+ * wait here until they make a whole line of each plane. */
+PK_INLINE void transpose_lines(char *to, int64_t stride, const char *const *rows, int64_t offset,
+                               int64_t per_word) {
+    _Alignas(LINE_BYTES) char lines[2 * PK_LANES][LINE_BYTES];
+    PK_UNROLL
+    for (int y = 0; y < LINE_WORDS; y += PK_LANES)
+        transpose_square((char *)lines + 4 * y, LINE_BYTES, rows + y * per_word, offset, PK_LANES,
+                         PK_LANES, per_word);
+    PK_UNROLL
+    for (int i = 0; i < per_word * PK_LANES; i++, to += stride) {
+        pk_prefetch(to, 4 * LINE_BYTES);
+        move_bytes(to, lines[i], LINE_BYTES);
+    }
+}
+
 /* For adjacent slots of 4 or 2 bytes. */
 PK_INLINE void transpose_rows(const pk_tile to, const char *const *rows, int64_t per_word) {
     const int64_t height = to.slots / per_word, width = to.channels / per_word;
     for (int64_t x = 0; x < width; x += PK_LANES) {
         char *planes = to.data + x * per_word * to.channel_stride;
         int64_t y = 0;
+        for (; x + PK_LANES <= width && y + LINE_WORDS <= height; y += LINE_WORDS)
+            transpose_lines(planes + 4 * y, to.channel_stride, rows + y * per_word, 4 * x,
+                            per_word);
         for (; x + PK_LANES <= width && y + PK_LANES <= height; y += PK_LANES)
             transpose_square(planes + 4 * y, to.channel_stride, rows + y * per_word, 4 * x,
                              PK_LANES, PK_LANES, per_word);
@@ -140,28 +167,36 @@ void pk_write_rows(const pk_tile *to, const char *const *rows) {
         write_elements(to, rows, 0, 0);
 }
 
-/* How many planes pk_read_rows() reads side by side. */
+#define LISTED_ROWS 128
+
+void pk_write_spaced_rows(const pk_tile *to, const char *rows, int64_t row_stride) {
+    const char *listed[LISTED_ROWS];
+    for (int64_t first = 0; first < to->slots; first += LISTED_ROWS) {
+        const pk_tile part = pk_tile_slots(*to, first, LISTED_ROWS);
+        for (int64_t i = 0; i < part.slots; i++)
+            listed[i] = rows + (first + i) * row_stride;
+        pk_write_rows(&part, listed);
+    }
+}
+
+/* How many planes pk_read_rows() reads side by side: a square's worth, and a whole cache line of
+ * each row. */
 #define PLANES 32
 
 void pk_read_rows(const pk_tile *from, char *rows, int64_t row_stride) {
     const int64_t size = from->size;
-    if (from->slot_stride != size) {
-        const int64_t adjacent = from->channel_stride == size ? from->channels : 1;
-        for (int64_t slot = 0; slot < from->slots; slot++)
-            for (int64_t channel = 0; channel < from->channels; channel += adjacent)
-                memcpy(rows + slot * row_stride + channel * size,
-                       from->data + slot * from->slot_stride + channel * from->channel_stride,
-                       (size_t)(adjacent * size));
+    if (from->slot_stride == size) { /* with the axes swapped, each plane is a row to be written */
+        for (int64_t first = 0; first < from->channels; first += PLANES) {
+            const pk_tile part = pk_tile_channels(*from, first, PLANES);
+            pk_tile to = {rows + first * size, part.channels, part.slots, size, row_stride, size};
+            pk_write_spaced_rows(&to, part.data, part.channel_stride);
+        }
         return;
     }
-    /* With slots and channels swapped, each channel's plane is a row to be written. */
-    for (int64_t first = 0; first < from->channels; first += PLANES) {
-        const pk_tile part = pk_tile_channels(*from, first, PLANES);
-        const char *planes[PLANES] = {0};
-        for (int64_t i = 0; i < part.channels; i++)
-            planes[i] = part.data + i * part.channel_stride;
-        pk_tile swapped = {rows + first * size, part.channels, part.slots, size, row_stride, size};
-        pk_write_rows(&swapped, planes);
+    const int64_t adjacent = from->channel_stride == size ? from->channels : 1;
+    for (int64_t first = 0; first < from->channels; first += adjacent) {
+        pk_tile to = {rows + first * size, from->slots, adjacent, row_stride, size, size};
+        pk_write_spaced_rows(&to, from->data + first * from->channel_stride, from->slot_stride);
     }
 }
 

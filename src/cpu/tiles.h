@@ -6,6 +6,7 @@
 #include "blocks/slots.h"
 
 #define pk_write_rows PK_VARIANT(pk_write_rows)
+#define pk_write_spaced_rows PK_VARIANT(pk_write_spaced_rows)
 #define pk_read_rows PK_VARIANT(pk_read_rows)
 #define pk_pack_rows PK_VARIANT(pk_pack_rows)
 
@@ -25,6 +26,8 @@ PK_INLINE pk_tile pk_tile_of(const pk_view *view, const pk_run *run) {
                      pk_size_of(view->type)};
 }
 
+PK_INLINE int64_t pk_elements_in(int64_t bytes, int64_t size) { return bytes / pk_max(size, 1); }
+
 /* At most `count` of the channels, from `first` on. */
 PK_INLINE pk_tile pk_tile_channels(pk_tile tile, int64_t first, int64_t count) {
     tile.data += first * tile.channel_stride;
@@ -32,8 +35,18 @@ PK_INLINE pk_tile pk_tile_channels(pk_tile tile, int64_t first, int64_t count) {
     return tile;
 }
 
+/* At most `count` of the slots, from `first` on. */
+PK_INLINE pk_tile pk_tile_slots(pk_tile tile, int64_t first, int64_t count) {
+    tile.data += first * tile.slot_stride;
+    tile.slots = pk_min(count, tile.slots - first);
+    return tile;
+}
+
 /* Fills each slot from its own row. */
 void pk_write_rows(const pk_tile *to, const char *const *rows);
+
+/* The same from rows that are `row_stride` bytes apart. */
+void pk_write_spaced_rows(const pk_tile *to, const char *rows, int64_t row_stride);
 
 /* Copies the slots to rows that are `row_stride` bytes apart. */
 void pk_read_rows(const pk_tile *from, char *rows, int64_t row_stride);

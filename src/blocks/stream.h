@@ -1,0 +1,29 @@
+/* The sums and means of blocks/collect.h without a sort. One thread walks a cloud's slots in order
+ * and adds a few of their channels to running totals. That reads channels-first arrays in place,
+ * and spares narrow rows a sort that would cost more than their sums. Only src/cpu/stream.c defines
+ * these: a GPU's lanes are too slow to take a cloud each. */
+#ifndef PK_BLOCKS_STREAM_H
+#define PK_BLOCKS_STREAM_H
+
+#include "blocks/segments.h"
+
+#define pk_reserve_stream PK_VARIANT(pk_reserve_stream)
+#define pk_run_stream PK_VARIANT(pk_run_stream)
+
+#define PK_NARROW_CHANNELS 4
+
+typedef struct pk_stream {
+    pk_view from, to, indices;
+    pk_fold fold;
+    const void *weights;
+    char *totals;
+    int32_t *counts;
+} pk_stream;
+
+/* For at most `channels` of the views' channels. */
+pk_stream pk_reserve_stream(pk_context *ctx, const pk_view *from, const pk_view *indices,
+                            pk_fold fold, const pk_view *to, int64_t channels);
+
+void pk_run_stream(pk_context *ctx, const pk_stream *stream);
+
+#endif

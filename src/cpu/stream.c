@@ -1,0 +1,273 @@
+#include "blocks/stream.h"
+
+#include "blocks/elements.h"
+#include "tiles.h"
+
+/* The channels that one walk adds up: few enough that their totals stay in the cache, and that a
+ * cloud has enough such bands to share among threads. */
+#define BAND_CHANNELS (PK_LANES > 8 ? PK_LANES : 8)
+
+#define TILE_SLOTS 128
+
+static int64_t band_width(int64_t channels) {
+    return channels <= PK_NARROW_CHANNELS ? PK_NARROW_CHANNELS : BAND_CHANNELS;
+}
+
+/* Each cloud has one more row in front, where index -1 goes without a branch. */
+static int64_t rows_of_totals(const pk_view *to) { return pk_total_rows(to) + to->clouds; }
+
+pk_stream pk_reserve_stream(pk_context *ctx, const pk_view *from, const pk_view *indices,
+                            pk_fold fold, const pk_view *to, int64_t channels) {
+    pk_stream stream = {.from = *from, .to = *to, .indices = *indices, .fold = fold};
+    const int64_t width = band_width(channels);
+    const int64_t rows = pk_times(rows_of_totals(to), pk_divide_up(channels, width));
+    stream.totals = pk_reserve(ctx, rows, (size_t)(width * pk_size_of(pk_sum_type(to->type))));
+    stream.counts = pk_reserve(ctx, fold == PK_FOLD_MEAN ? rows : 0, sizeof(int32_t));
+    return stream;
+}
+
+/* Some channels of one cloud. */
+typedef struct band {
+    int64_t cloud, first, width;
+    char *totals;    /* `width` for each row, from row 0 */
+    int32_t *counts; /* one for each row, from row 0 */
+} band;
+
+/* A band of some slots, as rows: in the caller's type, and for 16-bit types as float32 too. */
+typedef struct staging {
+    _Alignas(64) char stored[TILE_SLOTS * BAND_CHANNELS * sizeof(double)];
+    _Alignas(64) float widened[TILE_SLOTS * BAND_CHANNELS];
+} staging;
+
+PK_INLINE void convert(char *to, pk_type to_type, const char *from, pk_type from_type,
+                       int64_t count) {
+    for (int64_t i = 0; i < count; i += PK_LANES)
+        vf_store_as(to + i * pk_size_of(to_type), to_type,
+                    vf_load_as(from + i * pk_size_of(from_type), from_type));
+}
+
+/* Returns the tile as rows of `width` values, of the type of the sums. */
+static const char *stage_input(const pk_tile *tile, pk_type type, int64_t width, staging *room) {
+    const int64_t size = tile->size, count = tile->slots * width;
+    const bool in_place = tile->channels == width && tile->channel_stride == size &&
+                          tile->slot_stride == width * size && count % PK_LANES == 0;
+    const char *rows = in_place ? tile->data : room->stored;
+    if (!in_place)
+        pk_read_rows(tile, room->stored, width * size);
+    if (type == PK_FLOAT16)
+        convert((char *)room->widened, PK_FLOAT32, rows, PK_FLOAT16, count);
+    if (type == PK_BFLOAT16)
+        convert((char *)room->widened, PK_FLOAT32, rows, PK_BFLOAT16, count);
+    return size == 2 ? (const char *)room->widened : rows;
+}
+
+/* `weight` is NULL, as a constant, for a plain sum. */
+PK_INLINE void add_row(char *restrict total, const char *restrict row, const char *weight,
+                       int64_t width, int64_t size) {
+    if (size == 8) {
+        const double factor = weight ? *(const double *)weight : 1;
+        for (int64_t c = 0; c < width; c++)
+            ((double *)total)[c] += pk_mul_double(((const pk_any_f64 *)row)[c], factor);
+    } else if (PK_LANES > 1 && width >= PK_LANES) {
+        const vf factor = vf_splat(weight ? *(const float *)weight : 1);
+        for (int64_t at = 0; at < 4 * width; at += 4 * PK_LANES)
+            vf_store(total + at, vf_load(total + at) + vf_mul(vf_load(row + at), factor));
+    } else {
+        const float factor = weight ? *(const float *)weight : 1;
+        float sums[BAND_CHANNELS]; /* apart from the totals, so that compilers use vectors */
+        for (int64_t c = 0; c < width; c++)
+            sums[c] = ((float *)total)[c] + pk_mul(((const pk_any_f32 *)row)[c], factor);
+        memcpy(total, sums, (size_t)width * sizeof *sums);
+    }
+}
+
+/* What a walk needs besides the values, in a form that no store can change. */
+typedef struct walk {
+    const int32_t *indices;
+    const char *weights;
+    int64_t each; /* indices for each slot */
+    char *totals;
+    int32_t *counts;
+} walk;
+
+PK_INLINE void add_slot(const walk to, int64_t slot, const char *row, int64_t width, int64_t size,
+                        pk_fold fold) {
+    if (fold == PK_FOLD_WEIGHTED) {
+        for (int64_t at = slot * to.each; at < (slot + 1) * to.each; at++)
+            add_row(to.totals + to.indices[at] * width * size, row, to.weights + at * size, width,
+                    size);
+        return;
+    }
+    const int64_t index = to.indices[slot];
+    add_row(to.totals + index * width * size, row, NULL, width, size);
+    if (fold == PK_FOLD_MEAN)
+        to.counts[index]++;
+}
+
+PK_INLINE void add_rows(const walk to, int64_t first, int64_t count, const char *rows,
+                        int64_t width, int64_t size, pk_fold fold) {
+    for (int64_t i = 0; i < count; i++)
+        add_slot(to, first + i, rows + i * width * size, width, size, fold);
+}
+
+PK_INLINE void add_rows_of(const walk to, int64_t first, int64_t count, const char *rows,
+                           int64_t width, int64_t size, pk_fold fold) {
+    if (fold == PK_FOLD_WEIGHTED)
+        add_rows(to, first, count, rows, width, size, PK_FOLD_WEIGHTED);
+    else if (fold == PK_FOLD_MEAN)
+        add_rows(to, first, count, rows, width, size, PK_FOLD_MEAN);
+    else
+        add_rows(to, first, count, rows, width, size, PK_FOLD_SUM);
+}
+
+/* For any layout and type. */
+static void add_staged(const pk_stream *job, const walk *to, int64_t first, const pk_tile *tile,
+                       staging *room) {
+    const int64_t width = band_width(job->to.channels);
+    for (int64_t done = 0; done < tile->slots; done += TILE_SLOTS) {
+        const pk_tile part = pk_tile_slots(*tile, done, TILE_SLOTS);
+        const char *rows = stage_input(&part, job->from.type, width, room);
+        if (width == BAND_CHANNELS && part.size == 8)
+            add_rows_of(*to, first + done, part.slots, rows, BAND_CHANNELS, 8, job->fold);
+        else if (width == BAND_CHANNELS)
+            add_rows_of(*to, first + done, part.slots, rows, BAND_CHANNELS, 4, job->fold);
+        else if (part.size == 8)
+            add_rows_of(*to, first + done, part.slots, rows, PK_NARROW_CHANNELS, 8, job->fold);
+        else
+            add_rows_of(*to, first + done, part.slots, rows, PK_NARROW_CHANNELS, 4, job->fold);
+    }
+}
+
+/* A whole band of adjacent slots goes from its planes to the totals through registers alone, so
+ * the sums overlap the wait for memory. `ahead` is the distance to values that are needed soon. */
+PK_INLINE void add_planes(const walk to, int64_t first, const pk_tile tile, int64_t ahead,
+                          pk_type type, pk_fold fold) {
+    for (int64_t done = 0; done + PK_LANES <= tile.slots; done += PK_LANES) {
+        vi rows[BAND_CHANNELS];
+        PK_UNROLL
+        for (int c = 0; c < BAND_CHANNELS; c++) {
+            const char *plane = tile.data + c * tile.channel_stride + done * pk_size_of(type);
+            pk_prefetch(plane, ahead);
+            rows[c] = vf_bits(vf_load_as(plane, type));
+        }
+        PK_UNROLL
+        for (int c = 0; c < BAND_CHANNELS; c += PK_LANES)
+            vi_transpose(rows + c);
+        PK_UNROLL
+        for (int i = 0; i < PK_LANES; i++) {
+            vi row[BAND_CHANNELS / PK_LANES];
+            for (int c = 0; c < BAND_CHANNELS; c += PK_LANES)
+                row[c / PK_LANES] = rows[c + i];
+            add_slot(to, first + done + i, (const char *)row, BAND_CHANNELS, 4, fold);
+        }
+    }
+}
+
+PK_INLINE void add_planes_of(const walk to, int64_t first, const pk_tile tile, int64_t ahead,
+                             pk_type type, pk_fold fold) {
+    if (fold == PK_FOLD_WEIGHTED)
+        add_planes(to, first, tile, ahead, type, PK_FOLD_WEIGHTED);
+    else
+        add_planes(to, first, tile, ahead, type, PK_FOLD_SUM);
+}
+
+/* Returns how many of the slots it could take. */
+static int64_t add_unstaged(const pk_stream *job, const walk *to, int64_t first,
+                            const pk_tile *tile) {
+    if (PK_LANES == 1 || tile->channels < BAND_CHANNELS || tile->slot_stride != tile->size ||
+        tile->size == 8 || job->fold == PK_FOLD_MEAN)
+        return 0;
+    const int64_t ahead = pk_slots_are_even(&job->from) ? 256 : job->from.row_stride;
+    if (job->from.type == PK_FLOAT32)
+        add_planes_of(*to, first, *tile, ahead, PK_FLOAT32, job->fold);
+    else if (job->from.type == PK_FLOAT16)
+        add_planes_of(*to, first, *tile, ahead, PK_FLOAT16, job->fold);
+    else
+        add_planes_of(*to, first, *tile, ahead, PK_BFLOAT16, job->fold);
+    return tile->slots - tile->slots % PK_LANES;
+}
+
+static pk_span slots_of_cloud(const pk_view *view, int64_t cloud) {
+    const pk_batch batch = pk_batch_of(view);
+    return (pk_span){.begin = pk_first_item(&batch, cloud) * view->samples,
+                     .end = pk_first_item(&batch, cloud + 1) * view->samples};
+}
+
+static void add_band(const pk_stream *job, const band *part, staging *room) {
+    const pk_span slots = slots_of_cloud(&job->from, part->cloud);
+    const walk to = {job->indices.data, job->weights, job->indices.channels, part->totals,
+                     part->counts};
+    PK_FOR_EACH_RUN (run, &job->from, slots, INT64_MAX) {
+        pk_tile tile = pk_tile_channels(pk_tile_of(&job->from, &run), part->first, part->width);
+        const int64_t done = add_unstaged(job, &to, run.slot, &tile);
+        if (done < tile.slots) {
+            tile = pk_tile_slots(tile, done, tile.slots);
+            add_staged(job, &to, run.slot + done, &tile, room);
+        }
+    }
+}
+
+static void divide_band(const band part, int64_t rows, bool doubles) {
+    const int64_t groups = part.width / PK_NARROW_CHANNELS;
+    for (int64_t row = 0, at = 0; row < rows; row++) {
+        const int64_t count = pk_max(part.counts[row], 1);
+        for (int64_t group = 0; group < groups; group++, at += PK_NARROW_CHANNELS) {
+            for (int c = 0; c < PK_NARROW_CHANNELS && doubles; c++)
+                ((double *)part.totals)[at + c] /= (double)count;
+            for (int c = 0; c < PK_NARROW_CHANNELS && !doubles; c++)
+                ((float *)part.totals)[at + c] /= (float)count;
+        }
+    }
+}
+
+static void write_band(const pk_stream *job, const band *part, staging *room) {
+    const pk_span slots = slots_of_cloud(&job->to, part->cloud);
+    const pk_type type = job->to.type;
+    const int64_t bytes = part->width * pk_size_of(pk_sum_type(type));
+    PK_FOR_EACH_RUN (run, &job->to, slots, TILE_SLOTS) {
+        const pk_tile tile = pk_tile_channels(pk_tile_of(&job->to, &run), part->first, part->width);
+        const char *totals = part->totals + (run.slot - slots.begin) * bytes;
+        if (tile.size ==
+            2) { /* not straight from the totals: a whole vector could pass their end */
+            memcpy(room->widened, totals, (size_t)(run.count * bytes));
+            totals = (const char *)room->widened;
+        }
+        if (type == PK_FLOAT16)
+            convert(room->stored, PK_FLOAT16, totals, PK_FLOAT32, run.count * part->width);
+        if (type == PK_BFLOAT16)
+            convert(room->stored, PK_BFLOAT16, totals, PK_FLOAT32, run.count * part->width);
+        pk_write_spaced_rows(&tile, tile.size == 2 ? room->stored : totals,
+                             part->width * tile.size);
+    }
+}
+
+PK_PHASE void stream_bands(const pk_stream *job, pk_span span) {
+    const pk_batch batch = pk_batch_of(&job->to);
+    const int64_t width = band_width(job->to.channels);
+    const int64_t bands = pk_divide_up(job->to.channels, width);
+    const int64_t bytes = width * pk_size_of(pk_sum_type(job->to.type));
+    staging room;
+    memset(&room, 0, sizeof room); /* the channels past the last must not be slow denormals */
+    for (int64_t item = span.begin; item < span.end; item++) {
+        const int64_t cloud = item / bands, rows = pk_cloud_rows(&batch, cloud);
+        const int64_t row =
+            (pk_first_item(&batch, cloud) + cloud) * bands + item % bands * (rows + 1) + 1;
+        band part = {cloud, item % bands * width, width, job->totals + row * bytes, NULL};
+        memset(part.totals - bytes, 0, (size_t)((rows + 1) * bytes));
+        if (job->fold == PK_FOLD_MEAN) {
+            part.counts = job->counts + row;
+            memset(part.counts - 1, 0, (size_t)(rows + 1) * sizeof *part.counts);
+        }
+        add_band(job, &part, &room);
+        if (job->fold == PK_FOLD_MEAN)
+            divide_band(part, rows, job->to.type == PK_FLOAT64);
+        write_band(job, &part, &room);
+    }
+}
+
+void pk_run_stream(pk_context *ctx, const pk_stream *stream) {
+    const pk_view *to = &stream->to;
+    const int64_t bands = pk_divide_up(to->channels, band_width(to->channels));
+    const double rows = (double)(pk_element_count(&stream->indices) + pk_total_rows(to));
+    PK_LAUNCH(ctx, stream_bands, stream, to->clouds * bands, 3 * rows / (double)to->clouds);
+}
