@@ -71,14 +71,10 @@ PK_INLINE int64_t find_better(const pk_box_tree *tree, int64_t cloud, int64_t sl
 }
 
 PK_INLINE bool would_suppress(const pk_suppression *nms, int64_t cloud, int32_t better,
-                              int32_t row) {
-    const pk_candidates *candidates = &nms->tree.candidates;
-    const int64_t first = pk_first_item(&candidates->boxes.batch, cloud);
-    if (candidates->labels && candidates->labels[first + better] != candidates->labels[first + row])
-        return false;
-    const pk_box_rows boxes = pk_box_rows_of(&candidates->boxes, cloud);
-    const vbox_pair pair = vbox_fetch_pair(boxes, &better, 1, boxes, &row);
-    return pk_suppresses(nms, &pair, 1);
+                              int32_t slot) {
+    const pk_box_rows boxes = pk_boxes_by_slot(&nms->tree, cloud);
+    const vbox_pair pair = vbox_fetch_pair(boxes, &better, 1, boxes, &slot);
+    return pk_suppresses(nms, &pair, 1) && pk_share_label(&nms->tree, cloud, better, slot);
 }
 
 /* The new word of a slot that is not settled. */
@@ -103,8 +99,7 @@ PK_INLINE int32_t search_on(const sweep *job, int64_t cloud, int64_t slot, int64
         if (next == slots)
             break;
         int32_t other = (int32_t)next++, fate = read_shared(fates + other);
-        if (fate == GONE ||
-            !would_suppress(&job->nms, cloud, tree->rows[first + other], tree->rows[item]))
+        if (fate == GONE || !would_suppress(&job->nms, cloud, other, (int32_t)slot))
             continue;
         if (fate == KEPT)
             return GONE;
@@ -114,7 +109,7 @@ PK_INLINE int32_t search_on(const sweep *job, int64_t cloud, int64_t slot, int64
     return count == 0 ? KEPT : (int32_t)next;
 }
 
-PK_PHASE int32_t advance(const sweep *job, int64_t cloud, int64_t slot) {
+PK_INLINE int32_t advance(const sweep *job, int64_t cloud, int64_t slot) {
     int32_t *word = job->nms.tree.zeroed + pk_first_item(&job->nms.tree.batch, cloud) + slot;
     int32_t state = read_shared(word);
     if (state >= 0) {

@@ -13,7 +13,6 @@ core_sources = files(
 backend_sources = files(
   'blocks/ball.c',
   'blocks/bind.c',
-  'blocks/box.c',
   'blocks/collect.c',
   'blocks/box_tree.c',
   'blocks/fill.c',

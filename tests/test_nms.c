@@ -253,7 +253,7 @@ static void expect_every(int64_t step, int64_t count, float (*places)[2], const 
         while (right < found && kept[right] == right * step)
             right++;
         cr_assert_eq(right, found);
-        cr_assert_lt(pk_arena_size(ctx), 200 * (size_t)count + 200000);
+        cr_assert_lt(pk_arena_size(ctx), 220 * (size_t)count + 200000);
     }
 }
 

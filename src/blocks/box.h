@@ -1,4 +1,4 @@
-/* Boxes in any layout and type, as float32 vectors or as packed planes. */
+/* Boxes in any layout and type, as float32 vectors. */
 #ifndef PK_BLOCKS_BOX_H
 #define PK_BLOCKS_BOX_H
 
@@ -36,22 +36,26 @@ PK_INLINE vxy vbox_turn_into(vbox box, vf x, vf y) {
 
 enum { PK_BOX_YAW = 6, PK_BOX_YAW_REST, PK_BOX_FIELDS };
 
-static __attribute__((noinline, unused)) void
-pk_read_box_fields(const pk_view *view, const char *row, int64_t count,
-                   float fields[PK_BOX_FIELDS][PK_LANES]) {
+PK_RARE_PATH void pk_read_box_fields(const pk_view *view, const char *row, int64_t count,
+                                     float fields[PK_BOX_FIELDS][PK_LANES]) {
     const int64_t stride = view->row_stride, step = view->channel_stride;
-    vf_store(fields[PK_BOX_YAW_REST], vf_splat(0));
-    for (int field = 0; field <= PK_BOX_YAW; field++)
-        vf_store(fields[field], vf_load_elements(row + field * step, view->type, stride, count));
-    if (view->type != PK_FLOAT64)
-        return;
-    for (int64_t i = 0; i < pk_min(count, PK_LANES); i++, row += stride) {
-        double yaw = *(const pk_any_f64 *)(row + PK_BOX_YAW * step);
-        if (__builtin_fabsf(fields[PK_BOX_YAW][i]) <= PK_LARGEST_PLAIN_ANGLE)
-            fields[PK_BOX_YAW_REST][i] = (float)(yaw - fields[PK_BOX_YAW][i]);
-        for (int field = 3; field < PK_BOX_YAW; field++) /* a tiny negative size rounds to -0 */
-            if (*(const pk_any_f64 *)(row + field * step) < 0)
+    const pk_type type = view->type;
+    PK_UNROLL
+    for (int field = 0; field < PK_BOX_FIELDS; field++)
+        vf_store(fields[field], field > PK_BOX_YAW || type == PK_FLOAT64
+                                    ? vf_splat(0)
+                                    : vf_load_elements(row + field * step, type, stride, count));
+    for (int64_t i = 0; type == PK_FLOAT64 && i < pk_min(count, PK_LANES); i++, row += stride) {
+        PK_UNROLL
+        for (int field = 0; field <= PK_BOX_YAW; field++) {
+            double exact = *(const pk_any_f64 *)(row + field * step);
+            float rounded = (float)exact;
+            fields[field][i] = rounded;
+            if (field / 3 == 1 && exact < 0) /* a tiny negative size would round to -0 */
                 fields[field][i] = -1;
+            if (field == PK_BOX_YAW && __builtin_fabsf(rounded) <= PK_LARGEST_PLAIN_ANGLE)
+                fields[PK_BOX_YAW_REST][i] = (float)(exact - rounded);
+        }
     }
 }
 
@@ -99,68 +103,6 @@ PK_INLINE vbox vbox_read(const pk_view *view, const char *row, int64_t count) {
 /* A row's x, y or z exactly, for subtracting in double. */
 PK_INLINE double pk_box_coordinate(const pk_view *view, const char *row, int axis) {
     return pk_load_double(row + axis * view->channel_stride, view->type);
-}
-
-/* Planes */
-
-typedef struct pk_box_planes {
-    float *x, *y, *z, *dx, *dy, *dz, *cos, *sin;
-} pk_box_planes;
-
-PK_INLINE vbox vbox_load(const pk_box_planes *planes, int64_t at) {
-    return (vbox){vf_load(planes->x + at),   vf_load(planes->y + at),  vf_load(planes->z + at),
-                  vf_load(planes->dx + at),  vf_load(planes->dy + at), vf_load(planes->dz + at),
-                  vf_load(planes->cos + at), vf_load(planes->sin + at)};
-}
-
-PK_INLINE vbox vbox_splat(const pk_box_planes *planes, int64_t at) {
-    return (vbox){vf_splat(planes->x[at]),   vf_splat(planes->y[at]),  vf_splat(planes->z[at]),
-                  vf_splat(planes->dx[at]),  vf_splat(planes->dy[at]), vf_splat(planes->dz[at]),
-                  vf_splat(planes->cos[at]), vf_splat(planes->sin[at])};
-}
-
-PK_INLINE void vbox_store_first(const pk_box_planes *planes, int64_t at, vbox box, int64_t count) {
-    float *const to[] = {planes->x,  planes->y,  planes->z,   planes->dx,
-                         planes->dy, planes->dz, planes->cos, planes->sin};
-    const vf values[] = {box.x, box.y, box.z, box.dx, box.dy, box.dz, box.cos, box.sin};
-    PK_UNROLL
-    for (int i = 0; i < 8; i++)
-        vf_store_first(to[i] + at, values[i], count);
-}
-
-/* A batch of boxes as planes indexed by item. */
-typedef struct pk_packed_boxes {
-    pk_view source; /* bound; it also has the z origin */
-    pk_batch batch;
-    pk_box_planes planes;
-    double *centres; /* NULL, or the exact x, y, z of each item, even of an invalid one */
-} pk_packed_boxes;
-
-#define pk_reserve_packed_boxes PK_VARIANT(pk_reserve_packed_boxes)
-#define pk_pack_boxes PK_VARIANT(pk_pack_boxes)
-
-/* Binds the view too. Ask for centres when the boxes, or what they are compared with, are float64.
- * For narrower types a float32 subtraction gives the same bits as one in double. */
-pk_packed_boxes pk_reserve_packed_boxes(pk_context *ctx, const pk_view *boxes, bool with_centres);
-
-/* One launch packs both. `more` may be NULL. */
-void pk_pack_boxes(pk_context *ctx, const pk_packed_boxes *boxes, const pk_packed_boxes *more);
-
-/* For a phase that saves that launch by packing the boxes itself. */
-PK_INLINE void pk_pack_box_span(const pk_packed_boxes *packed, pk_span span) {
-    const pk_view *view = &packed->source;
-    const pk_box_planes planes = packed->planes;
-    PK_FOR_EACH_PIECE (piece, &packed->batch, span) {
-        const char *rows = pk_row(view, piece.cloud, 0);
-        for (int64_t row = piece.begin; row < piece.end; row += PK_LANES) {
-            vbox box = vbox_read(view, rows + row * view->row_stride, piece.end - row);
-            vbox_store_first(&planes, piece.first + row, box, piece.end - row);
-        }
-        for (int64_t row = piece.begin; packed->centres && row < piece.end; row++)
-            for (int axis = 0; axis < 3; axis++)
-                packed->centres[3 * (piece.first + row) + axis] =
-                    pk_box_coordinate(view, rows + row * view->row_stride, axis);
-    }
 }
 
 #endif

@@ -78,10 +78,13 @@ typedef struct pk_box_rows {
     const double *centres;
 } pk_box_rows;
 
+PK_INLINE pk_box_rows pk_box_rows_from(const pk_box_record *records, const double *centres,
+                                       int64_t item) {
+    return (pk_box_rows){records + item, centres ? centres + 3 * item : NULL};
+}
+
 PK_INLINE pk_box_rows pk_box_rows_of(const pk_box_table *table, int64_t cloud) {
-    int64_t first = pk_first_item(&table->batch, cloud);
-    return (pk_box_rows){table->records + first,
-                         table->centres ? table->centres + 3 * first : NULL};
+    return pk_box_rows_from(table->records, table->centres, pk_first_item(&table->batch, cloud));
 }
 
 /* Lane i takes rows[i * step]; `step` is the constant 0 or 1. Copying whole records and transposing

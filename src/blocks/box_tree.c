@@ -12,6 +12,9 @@ void pk_reserve_box_tree(pk_context *ctx, pk_box_tree *tree, bool has_labels, ui
     tree->batch = batch;
     tree->slots = pk_reserve(ctx, batch.total, sizeof(int32_t));
     tree->rows = pk_reserve(ctx, batch.total, sizeof(int32_t));
+    tree->records = pk_reserve(ctx, batch.total, sizeof *tree->records);
+    if (tree->candidates.boxes.source.type == PK_FLOAT64)
+        tree->centres = pk_reserve(ctx, batch.total, 3 * sizeof(double));
     tree->bounds = pk_reserve_bounds(ctx, entries);
     tree->best_ranks = pk_reserve(ctx, entries, sizeof(int32_t));
     if (has_labels) {
@@ -23,39 +26,51 @@ void pk_reserve_box_tree(pk_context *ctx, pk_box_tree *tree, bool has_labels, ui
         tree->sorter = pk_reserve_sorter(ctx, batch, sizeof *keys);
 }
 
-/* Labels that share a class are told apart later. */
-PK_INLINE vi classes_of(const int32_t *labels, const int32_t rows[PK_LANES]) {
-    vi label = vi_gather(labels, vi_load(rows));
-    return (label ^ (label >> 16)) & 0xffff;
+/* Fills a piece's slots from the ranks that `order` names, or for NULL in order of rank. Loops that
+ * do nothing else let the cache misses of many boxes overlap. */
+PK_INLINE void copy_candidates(const pk_box_tree *tree, const pk_piece *piece,
+                               const int32_t *order) {
+    const pk_candidates *from = &tree->candidates;
+    const pk_box_rows boxes = pk_box_rows_of(&from->boxes, piece->cloud);
+    const int32_t *ranking = from->ranking + pk_first_item(&from->boxes.batch, piece->cloud);
+    const int64_t first = piece->first, begin = first + piece->begin, end = first + piece->end;
+    int32_t *ranks = tree->best_ranks, *rows = tree->rows;
+    pk_box_record *records = tree->records;
+    for (int64_t item = begin; item < end; item++) {
+        ranks[item] = order ? order[item] : (int32_t)(item - first);
+        rows[item] = ranking[ranks[item]];
+    }
+    for (int64_t item = begin; item < end; item++)
+        records[item] = boxes.records[rows[item]];
 }
 
 typedef struct vcandidate {
     vbox box;
-    vxy reach; /* NaN for a box that takes no part in suppression */
-    vi class;
+    vxy reach;      /* NaN for a box that takes no part in suppression */
+    vi slot, class; /* labels that share a class are told apart later */
     vm takes_part;
 } vcandidate;
 
-/* Every lane needs a real rank. Also gives the boxes' rows. */
-PK_INLINE vcandidate fetch_candidates(const pk_candidates *from, int64_t cloud, vi ranks,
-                                      int32_t rows[PK_LANES]) {
-    const int64_t first = pk_first_item(&from->boxes.batch, cloud);
-    vi_store(rows, vi_gather(from->ranking + first, ranks));
-    vcandidate found = {.box = vbox_fetch(pk_box_rows_of(&from->boxes, cloud), rows, 1)};
-    found.takes_part = vbox_is_valid(found.box) & vi_lt(ranks, vi_splat((int32_t)from->most));
-    found.reach = from->by_distance ? (vxy){vf_splat(from->reach), vf_splat(from->reach)}
-                                    : vbox_reach(found.box, from->by_volume);
-    vf spoiler =
-        vf_select(found.takes_part, vf_splat(from->reach == from->reach ? 0 : NAN), vf_splat(NAN));
-    found.reach = (vxy){found.reach.x + spoiler, found.reach.y + spoiler};
-    if (from->labels)
-        found.class = classes_of(from->labels + first, rows);
-    return found;
-}
-
-/* The next `count` numbers from `first` on, and 0 in other lanes. */
-PK_INLINE vi numbers_from(int64_t first, int64_t count) {
-    return vi_select(vm_first(count), (vi)((vu)vi_iota() + (uint32_t)first), vi_splat(0));
+/* The copies from `slot` on; spare lanes repeat the piece's last. */
+PK_INLINE vcandidate load_candidates(const pk_box_tree *tree, const pk_piece *piece, int64_t slot) {
+    const pk_candidates *from = &tree->candidates;
+    const int64_t item = piece->first + slot, left = piece->end - slot;
+    int32_t slots[PK_LANES];
+    vcandidate c = {.slot = vi_min(vi_iota(), vi_splat((int32_t)(left - 1))) + (int32_t)slot};
+    vi_store(slots, c.slot);
+    c.box = vbox_fetch(pk_boxes_by_slot(tree, piece->cloud), slots, 1);
+    c.takes_part = vbox_is_valid(c.box) & vi_lt(vi_load_first(tree->best_ranks + item, left),
+                                                vi_splat((int32_t)from->most));
+    c.reach = from->by_distance ? (vxy){vf_splat(from->reach), vf_splat(from->reach)}
+                                : vbox_reach(c.box, from->by_volume);
+    vf spoiler = vf_select(c.takes_part, vf_splat(from->keeps_all ? NAN : 0), vf_splat(NAN));
+    c.reach = (vxy){c.reach.x + spoiler, c.reach.y + spoiler};
+    if (from->labels) {
+        vi label = vi_gather(from->labels + pk_first_item(&from->boxes.batch, piece->cloud),
+                             vi_load_first(tree->rows + item, left));
+        c.class = (label ^ (label >> 16)) & 0xffff;
+    }
+    return c;
 }
 
 /* Moves bit i of the low 16 to bit 2i. */
@@ -67,19 +82,18 @@ PK_INLINE vu spread_bits(vu value) {
     return (value | value << 1) & 0x55555555;
 }
 
-/* A key is 16 bits of class, 8 of cell size and 40 of cell. Cell sizes go up in steps of four, and
+/* A key is 16 bits of class, 8 of cell size and 40 of cell. Cell sizes go up in steps of 16, and
  * are never much finer than the coordinates themselves. */
 PK_PHASE void make_keys(const pk_box_tree *tree, pk_span span) {
     PK_FOR_EACH_PIECE (piece, &tree->batch, span) {
+        copy_candidates(tree, &piece, NULL);
         for (int64_t rank = piece.begin; rank < piece.end; rank += PK_LANES) {
-            int32_t rows[PK_LANES];
-            vcandidate c = fetch_candidates(&tree->candidates, piece.cloud,
-                                            numbers_from(rank, piece.end - rank), rows);
+            vcandidate c = load_candidates(tree, &piece, rank);
             const vf zero = vf_splat(0);
             vm is_active = vf_ge(c.reach.x, zero);
             vf x = vf_select(is_active, c.box.x, zero), y = vf_select(is_active, c.box.y, zero);
             vf size = vf_max(vf_max(c.reach.x, c.reach.y), vf_max(vf_abs(x), vf_abs(y)) * 0x1p-22F);
-            vi exponent = vf_bits(vunit_near(size).length) >> 23 | 1;
+            vi exponent = (((vf_bits(vunit_near(size).length) >> 23) + 3) & -4) - 1;
             vf scale = vf_from_bits((254 - exponent) << 23);
 
             /* Without the offset, cells either side of 0 would differ in every bit, and the sort
@@ -105,22 +119,24 @@ typedef struct building {
 PK_PHASE void fill_slots(const building *job, pk_span span) {
     const pk_box_tree *tree = &job->tree;
     PK_FOR_EACH_PIECE (piece, &tree->batch, span) {
+        copy_candidates(tree, &piece, job->order);
+        const double *centres = pk_box_rows_of(&tree->candidates.boxes, piece.cloud).centres;
+        for (int64_t item = piece.first + piece.begin; centres && item < piece.first + piece.end;
+             item++)
+            for (int axis = 0; axis < 3; axis++)
+                tree->centres[3 * item + axis] = centres[3 * (int64_t)tree->rows[item] + axis];
         for (int64_t slot = piece.begin; slot < piece.end; slot += PK_LANES) {
             const int64_t item = piece.first + slot, left = piece.end - slot;
-            vi ranks =
-                job->order ? vi_load_first(job->order + item, left) : numbers_from(slot, left);
-            int32_t rows[PK_LANES], places[PK_LANES];
-            vcandidate c = fetch_candidates(&tree->candidates, piece.cloud, ranks, rows);
+            const vcandidate c = load_candidates(tree, &piece, slot);
             vbounds_store_first(tree->bounds, item, vbounds_around(c.box, c.reach), left);
-            vi_store_first(tree->rows + item, vi_load(rows), left);
-            vi_store_first(tree->best_ranks + item, ranks, left);
             if (tree->low_classes) {
                 vi_store_first(tree->low_classes + item, c.class, left);
                 vi_store_first(tree->high_classes + item, c.class, left);
             }
             if (tree->zeroed)
                 vi_store_first(tree->zeroed + item, vi_splat(0), left);
-            vi_store(places, vi_select(c.takes_part, numbers_from(slot, left), vi_splat(-1)));
+            int32_t places[PK_LANES];
+            vi_store(places, vi_select(c.takes_part, c.slot, vi_splat(-1)));
             for (int64_t i = 0; i < pk_min(left, PK_LANES); i++)
                 tree->slots[piece.first + tree->best_ranks[item + i]] = places[i];
         }

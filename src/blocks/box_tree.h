@@ -19,14 +19,19 @@ typedef struct pk_candidates {
     const int32_t *ranking; /* by item: each cloud's rows, best first and invalid boxes last */
     int64_t most;           /* in a cloud */
     bool by_volume, by_distance;
-    float reach; /* by distance, it replaces each box's own; NaN if nothing can be suppressed */
+    bool keeps_all; /* no box can suppress another */
+    float reach;    /* by distance, it replaces each box's own */
 } pk_candidates;
 
 typedef struct pk_box_tree {
     pk_candidates candidates;
     pk_batch batch; /* of slots, and equally of ranks */
     int32_t *slots; /* by rank; -1 for a box that is no candidate */
-    int32_t *rows;  /* by slot */
+
+    /* By slot. The boxes are copied so that those near each other are near in memory too. */
+    int32_t *rows;
+    pk_box_record *records;
+    double *centres; /* NULL unless the boxes are float64 */
 
     /* By entry: see pk_first_entry(). */
     pk_bounds bounds;
@@ -66,6 +71,10 @@ PK_INLINE int pk_top_level(int64_t slots) {
 PK_INLINE int64_t pk_first_entry(const pk_box_tree *tree, int64_t cloud, int level) {
     return tree->level_starts[level] + (level > 0) * cloud +
            (pk_first_item(&tree->batch, cloud) >> level * PK_BRANCH_BITS);
+}
+
+PK_INLINE pk_box_rows pk_boxes_by_slot(const pk_box_tree *tree, int64_t cloud) {
+    return pk_box_rows_from(tree->records, tree->centres, pk_first_item(&tree->batch, cloud));
 }
 
 /* What a search compares entries with. */

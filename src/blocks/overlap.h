@@ -41,10 +41,14 @@ PK_INLINE vbox_pair vbox_read_pair(const pk_view *first, const pk_view *second, 
     if (first->type != PK_FLOAT64 && second->type != PK_FLOAT64)
         return pair;
     float offsets[3][PK_LANES] = {{0}};
-    for (int64_t i = 0; i < pk_min(count, PK_LANES); i++)
+    const pk_view from = *first, to = *second;
+    for (int64_t i = 0; i < pk_min(count, PK_LANES);
+         i++, a += from.row_stride, b += to.row_stride) {
+        PK_UNROLL
         for (int axis = 0; axis < 3; axis++)
-            offsets[axis][i] = (float)(pk_box_coordinate(second, b + i * second->row_stride, axis) -
-                                       pk_box_coordinate(first, a + i * first->row_stride, axis));
+            offsets[axis][i] =
+                (float)(pk_box_coordinate(&to, b, axis) - pk_box_coordinate(&from, a, axis));
+    }
     return (vbox_pair){pair.first, pair.second, vf_load(offsets[0]), vf_load(offsets[1]),
                        vf_load(offsets[2])};
 }

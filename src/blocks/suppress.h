@@ -40,12 +40,18 @@ PK_INLINE unsigned pk_suppresses(const pk_suppression *job, const vbox_pair *pai
            vm_bits(vf_gt(pk_measure_overlap(&rule, &overlap, pk_shared_area(&overlap)), limit));
 }
 
+/* For two slots of a cloud. */
+PK_INLINE bool pk_share_label(const pk_box_tree *tree, int64_t cloud, int32_t slot, int32_t other) {
+    if (!tree->candidates.labels)
+        return true;
+    const int32_t *labels =
+        tree->candidates.labels + pk_first_item(&tree->candidates.boxes.batch, cloud);
+    const int32_t *rows = tree->rows + pk_first_item(&tree->batch, cloud);
+    return labels[rows[slot]] == labels[rows[other]];
+}
+
 PK_INLINE void pk_write_kept(const pk_suppression *job, int64_t cloud, int64_t place, int32_t row) {
-    char *to = pk_row(&job->kept, cloud, place);
-    if (job->kept.type == PK_INT64)
-        *(pk_any_i64 *)to = row;
-    else
-        *(pk_any_i32 *)to = row;
+    pk_store_integer(pk_row(&job->kept, cloud, place), job->kept.type, row);
 }
 
 #endif

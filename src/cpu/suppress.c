@@ -16,25 +16,22 @@ enum { QUEUE_LENGTH = 256 };
 typedef struct sweep {
     const pk_suppression *job;
     pk_box_rows boxes;
-    const int32_t *rows, *labels;
+    int64_t cloud;
     int top;
     int64_t top_groups, first_entries[PK_MOST_LEVELS];
     uint16_t *waiting[PK_MOST_LEVELS];
 
-    /* Boxes whose bounds meet those of the kept one. */
-    int32_t near_slots[QUEUE_LENGTH + 2 * PK_BRANCHES], near_rows[QUEUE_LENGTH + 2 * PK_BRANCHES];
+    /* The slots whose bounds meet those of the kept one. */
+    int32_t near[QUEUE_LENGTH + 2 * PK_BRANCHES];
 } sweep;
 
 static void begin_sweep(sweep *s, const pk_suppression *job, int64_t cloud) {
     const pk_box_tree *tree = &job->tree;
-    const pk_candidates *candidates = &tree->candidates;
+
     const int64_t slots = pk_cloud_rows(&tree->batch, cloud);
     s->job = job;
-    s->boxes = pk_box_rows_of(&candidates->boxes, cloud);
-    s->rows = tree->rows + pk_first_item(&tree->batch, cloud);
-    s->labels = candidates->labels
-                    ? candidates->labels + pk_first_item(&candidates->boxes.batch, cloud)
-                    : NULL;
+    s->cloud = cloud;
+    s->boxes = pk_boxes_by_slot(tree, cloud);
     s->top = pk_top_level(slots);
     s->top_groups = pk_entries_at(slots, s->top + 1);
     for (int level = 0; level <= s->top; level++) {
@@ -54,16 +51,16 @@ PK_INLINE void remove_slot(sweep *s, uint32_t slot) {
             return;
 }
 
-static __attribute__((noinline)) void remove_suppressed(sweep *s, int32_t kept_row, int64_t count) {
-    const int32_t *labels = s->labels;
-    pk_pad_rows(s->near_rows, count);
+static __attribute__((noinline)) void remove_suppressed(sweep *s, int32_t kept, int64_t count) {
+    const pk_suppression *job = s->job;
+    pk_pad_rows(s->near, count);
     for (int64_t at = 0; at < count; at += PK_LANES) {
-        vbox_pair pair = vbox_fetch_pair(s->boxes, &kept_row, 0, s->boxes, s->near_rows + at);
-        for (unsigned bits = pk_suppresses(s->job, &pair, pk_first_bits(count - at)); bits;
+        vbox_pair pair = vbox_fetch_pair(s->boxes, &kept, 0, s->boxes, s->near + at);
+        for (unsigned bits = pk_suppresses(job, &pair, pk_first_bits(count - at)); bits;
              bits &= bits - 1) {
-            int64_t near = at + __builtin_ctz(bits);
-            if (!labels || labels[s->near_rows[near]] == labels[kept_row])
-                remove_slot(s, (uint32_t)s->near_slots[near]);
+            int32_t slot = s->near[at + __builtin_ctz(bits)];
+            if (pk_share_label(&job->tree, s->cloud, kept, slot))
+                remove_slot(s, (uint32_t)slot);
         }
     }
 }
@@ -86,31 +83,28 @@ PK_INLINE unsigned search_group(const sweep *s, int level, int64_t group,
     return bits & waiting;
 }
 
-PK_INLINE int64_t queue_group(sweep *s, int32_t kept_row, int64_t group, const pk_box_query *query,
+PK_INLINE int64_t queue_group(sweep *s, int32_t kept, int64_t group, const pk_box_query *query,
                               int64_t count) {
     unsigned bits = search_group(s, 0, group, query);
     PK_UNROLL
-    for (int i = 0; i < PK_BRANCHES; i += PK_LANES, bits >>= PK_LANES) {
-        int32_t slot = (int32_t)(group * PK_BRANCHES + i);
-        vi_append(s->near_slots, count, vi_iota() + slot, bits & PK_ALL_LANES);
-        count = vi_append(s->near_rows, count, vi_load(s->rows + slot), bits & PK_ALL_LANES);
-    }
+    for (int i = 0; i < PK_BRANCHES; i += PK_LANES, bits >>= PK_LANES)
+        count = vi_append(s->near, count, vi_iota() + (int32_t)(group * PK_BRANCHES + i),
+                          bits & PK_ALL_LANES);
     if (count < QUEUE_LENGTH)
         return count;
-    remove_suppressed(s, kept_row, count);
+    remove_suppressed(s, kept, count);
     return 0;
 }
 
 /* Queues what lies under a group at level 1 or higher, depth first. */
-PK_INLINE int64_t queue_branch(sweep *s, int32_t kept_row, int64_t group, const pk_box_query *query,
+PK_INLINE int64_t queue_branch(sweep *s, int32_t kept, int64_t group, const pk_box_query *query,
                                int64_t count) {
     unsigned untried[PK_MOST_LEVELS];
     int level = s->top;
     unsigned bits = search_group(s, level, group, query);
     for (;;) {
         for (; level == 1 && bits; bits &= bits - 1)
-            count =
-                queue_group(s, kept_row, group * PK_BRANCHES + __builtin_ctz(bits), query, count);
+            count = queue_group(s, kept, group * PK_BRANCHES + __builtin_ctz(bits), query, count);
         while (!bits) {
             if (level == s->top)
                 return count;
@@ -125,14 +119,34 @@ PK_INLINE int64_t queue_branch(sweep *s, int32_t kept_row, int64_t group, const 
 
 static void suppress_around(sweep *s, int32_t slot) {
     const pk_box_query query = pk_query_of(&s->job->tree, s->first_entries[0] + slot);
-    const int32_t row = s->rows[slot];
+
     int64_t count = 0;
     for (int64_t group = 0; group < s->top_groups; group++)
         if (s->waiting[s->top][group])
-            count = s->top ? queue_branch(s, row, group, &query, count)
-                           : queue_group(s, row, group, &query, count);
+            count = s->top ? queue_branch(s, slot, group, &query, count)
+                           : queue_group(s, slot, group, &query, count);
     if (count > 0)
-        remove_suppressed(s, row, count);
+        remove_suppressed(s, slot, count);
+}
+
+PK_INLINE bool is_waiting(const sweep *s, uint32_t slot) {
+    return s->waiting[0][slot / PK_BRANCHES] >> slot % PK_BRANCHES & 1;
+}
+
+/* Boxes take their turns in order of score, which is no order in memory. */
+PK_INLINE void prefetch_turn(const sweep *s, int32_t slot) {
+    const pk_box_tree *tree = &s->job->tree;
+    if (slot < 0 || !is_waiting(s, (uint32_t)slot))
+        return;
+    __builtin_prefetch(s->boxes.records + slot);
+    __builtin_prefetch(tree->rows + s->first_entries[0] + slot);
+    for (int level = 0; level < 2; level++, slot /= PK_BRANCHES) {
+        const int64_t entry = s->first_entries[level] + slot;
+        __builtin_prefetch(tree->bounds.low_x + entry);
+        __builtin_prefetch(tree->bounds.low_y + entry);
+        __builtin_prefetch(tree->bounds.high_x + entry);
+        __builtin_prefetch(tree->bounds.high_y + entry);
+    }
 }
 
 PK_PHASE void sweep_clouds(const pk_suppression *job, pk_span span) {
@@ -144,8 +158,10 @@ PK_PHASE void sweep_clouds(const pk_suppression *job, pk_span span) {
         int64_t count = 0;
         for (int64_t rank = 0; rank < ranks && slots[rank] >= 0 && count < job->most_kept; rank++) {
             const uint32_t slot = (uint32_t)slots[rank];
-            if (s.waiting[0][slot / PK_BRANCHES] >> slot % PK_BRANCHES & 1) {
-                pk_write_kept(job, cloud, count++, s.rows[slot]);
+            if (is_waiting(&s, slot)) {
+                if (s.top > 2 && rank + 2 < ranks)
+                    prefetch_turn(&s, slots[rank + 2]);
+                pk_write_kept(job, cloud, count++, job->tree.rows[s.first_entries[0] + slot]);
                 remove_slot(&s, slot);
                 suppress_around(&s, (int32_t)slot);
             }

@@ -122,8 +122,8 @@ PK_OPERATOR(pk_nms, (ctx, boxes, scores, labels, threshold, options, kept, count
         .most = cap_of(chosen.max_candidates), .by_volume = by_volume, .by_distance = by_distance};
     if (by_distance)
         candidates->reach = reach_for_distance(threshold);
-    else if (threshold == 1)
-        candidates->reach = NAN;
+    else
+        candidates->keeps_all = threshold == 1;
     ranking rank = {.ignores_yaw = chosen.measure == PK_NMS_BEV_WITHOUT_YAW};
     pk_sorter sorter;
     do {
