@@ -12,18 +12,10 @@ PK_INLINE void fold_share(const pk_segments *job, const pk_share *share, pk_type
     const pk_fold fold = job->fold == PK_FOLD_MEAN ? PK_FOLD_SUM : job->fold;
     pk_list list = pk_lists_of(job, &share->run);
     pk_open_list(job, &share->run, share->run.slot, &list);
-    pk_columns at = {.first = share->channel,
-                     .step = share->step,
-                     .to = share->run.data + share->channel * job->to.channel_stride,
-                     .to_step = share->step * job->to.channel_stride};
-    if (at.first + (PK_SHARE_CHANNELS - 1) * at.step < job->to.channels) {
-        pk_fold_list(job, &list, at, PK_SHARE_CHANNELS, 1, type, fold);
-        return;
-    }
-    for (; at.first < job->to.channels; at.first += at.step) {
-        at.to = share->run.data + at.first * job->to.channel_stride;
-        pk_fold_list(job, &list, at, 1, 1, type, fold);
-    }
+    const pk_columns at = {share->channel, share->step,
+                           share->run.data + share->channel * job->to.channel_stride,
+                           share->step * job->to.channel_stride};
+    pk_fold_list(job, &list, at, PK_SHARE_CHANNELS, 1, type, fold);
 }
 
 PK_PHASE void fold_shares(const pk_segments *job, pk_span span) {

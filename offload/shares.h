@@ -6,7 +6,7 @@
 
 #include "blocks/slots.h"
 
-#define PK_SHARE_CHANNELS 4
+#define PK_SHARE_CHANNELS 8
 
 typedef struct pk_share {
     pk_run run;            /* of one slot */

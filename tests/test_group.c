@@ -1,3 +1,4 @@
+#include <string.h>
 #include <sys/mman.h>
 
 #include "support/features.h"
@@ -73,6 +74,34 @@ Test(group, copies_every_type_from_few_points_and_from_many) {
                   random_indices(&source, fixed_batch(3, 19), 1, many));
         }
     }
+}
+
+Test(group, a_channels_first_source_larger_than_the_cache_goes_in_bands) {
+    enum { POINTS = 2100, CHANNELS = 35 };
+    static int32_t features[CHANNELS][POINTS], grouped[CHANNELS][POINTS], indices[POINTS];
+    for (int i = 0; i < CHANNELS * POINTS; i++)
+        features[i / POINTS][i % POINTS] = i + 1;
+    for (int i = 0; i < POINTS; i++)
+        indices[i] = i * 11 % POINTS - 1;
+    FOR_EACH_CONTEXT (ctx) {
+        memset(grouped, 0xff, sizeof grouped);
+        expect_ok(ctx,
+                  pk_group(ctx, pk_channels_first(pk_array(features, PK_INT32, POINTS, CHANNELS)),
+                           pk_array(indices, PK_INT32, POINTS, 1),
+                           pk_channels_first(pk_array(grouped, PK_INT32, POINTS, CHANNELS))));
+        int wrong = 0;
+        for (int c = 0; c < CHANNELS; c++)
+            for (int i = 0; i < POINTS; i++)
+                wrong += grouped[c][i] != (indices[i] < 0 ? 0 : features[c][indices[i]]);
+        cr_assert_eq(wrong, 0);
+    }
+}
+
+Test(group, gathers_a_few_of_many_points) {
+    rng source = {4};
+    table indices = indices_of(7, 1, (double[]){39, 0, 5, 5, 17, 38, 1});
+    FOR_EACH_FORM (form)
+        check(random_table(&source, one_cloud(40), 1 + form.step, form.type, -9, 9), indices);
 }
 
 Test(group, keeps_every_bit_and_fills_only_its_slice_of_the_channels) {

@@ -77,14 +77,44 @@ PK_INLINE void pk_look_ahead(const pk_segments *job, const pk_list *list, int64_
     if (!PK_FOLDS_ROWS)
         return;
     int64_t member = job->members[pk_min(entry + PK_ENTRIES_AHEAD, list->last_entry)];
-    for (int64_t byte = 0; byte < bytes; byte += 64)
+    for (int64_t byte = 0; byte < bytes; byte += PK_LINE_BYTES)
         pk_prefetch(list->cloud, member * job->from.sample_stride + first_byte + byte);
+}
+
+/* On a GPU a group past the last channel repeats the first, so that all lanes take one path. */
+PK_INLINE int64_t pk_group_at(const pk_columns *at, int i, int64_t channels) {
+    return PK_FOLDS_ROWS || at->first + i * at->step < channels ? i : 0;
 }
 
 /* A maximum walks its list backwards and takes each value that is no smaller, so that the earliest
  * wins a tie, even one at -infinity, and NaN never does. */
 PK_INLINE int64_t pk_entry_at(const pk_list *list, int64_t turn, pk_fold fold) {
     return fold == PK_FOLD_MAX ? list->end - 1 - turn : list->begin + turn;
+}
+
+/* Adjacent elements. Fewer 16-bit ones than a vector holds move in pairs, as words. */
+PK_INLINE vf pk_load_group(const char *from, pk_type type, int64_t lanes) {
+    if (PK_LANES == 1 || lanes >= PK_LANES)
+        return vf_load_as(from, type);
+    if (type == PK_FLOAT32)
+        return vf_load_first(from, lanes);
+    vi last = vi_splat(((const pk_any_u16 *)from)[lanes - 1]);
+    vi pairs = vi_select(vm_first(lanes / 2), vi_load_part(from, (int)lanes / 2), last);
+    return vf_load_as(&pairs, type);
+}
+
+PK_INLINE void pk_store_group(char *to, pk_type type, vf value, int64_t lanes) {
+    if (PK_LANES == 1 || lanes >= PK_LANES) {
+        vf_store_as(to, type, value);
+    } else if (type == PK_FLOAT32) {
+        vf_store_first(to, value, lanes);
+    } else {
+        uint16_t halves[PK_LANES];
+        vf_store_as(halves, type, value);
+        for (int64_t i = 0; i + 1 < lanes; i += 2)
+            pk_copy_element(to + 2 * i, (const char *)(halves + i), 4);
+        ((pk_any_u16 *)to)[lanes - 1] = halves[lanes - 1];
+    }
 }
 
 /* Each group has `lanes` adjacent channels. `groups` is a constant, at most PK_MOST_FOLDED, and so
@@ -110,7 +140,8 @@ PK_INLINE void pk_fold_floats(const pk_segments *job, const pk_list *list, const
         const int64_t row_step = at.step * (PK_FOLDS_ROWS ? size : job->from.channel_stride);
 #pragma GCC unroll 8
         for (int i = 0; i < groups; i++) {
-            vf value = vf_load_elements(row + i * row_step, type, size, lanes);
+            const int64_t group = pk_group_at(&at, i, channels);
+            vf value = pk_load_group(row + group * row_step, type, lanes);
             if (fold == PK_FOLD_MAX) {
                 vm wins = vf_ge(value, total[i]);
                 winner[i] = vi_select(wins, vi_splat(member), winner[i]);
@@ -120,9 +151,9 @@ PK_INLINE void pk_fold_floats(const pk_segments *job, const pk_list *list, const
             if (fold == PK_FOLD_WEIGHTED)
                 value = vf_mul(value, vf_splat(((const float *)job->weights)[entry]));
             if (fold == PK_FOLD_DIVIDED)
-                value /= (float)job->counts[list->first + member];
+                value /= (float)pk_max(job->counts[list->first + member], 1);
             if (fold == PK_FOLD_WON) {
-                int64_t element = (list->first + member) * channels + at.first + i * at.step;
+                int64_t element = (list->first + member) * channels + at.first + group * at.step;
                 vi chosen = vi_load_first(job->winners + element, lanes);
                 value = vf_select(vi_eq(chosen, vi_splat(list->own)), value, vf_splat(0));
             }
@@ -132,12 +163,13 @@ PK_INLINE void pk_fold_floats(const pk_segments *job, const pk_list *list, const
     const bool divides = fold == PK_FOLD_SUM && job->fold == PK_FOLD_MEAN;
 #pragma GCC unroll 8
     for (int i = 0; i < groups; i++) {
+        const int64_t group = pk_group_at(&at, i, channels);
         if (divides)
             total[i] /= (float)pk_max(length, 1);
-        vf_store_elements(at.to + i * at.to_step, type, size, total[i], lanes);
+        pk_store_group(at.to + group * at.to_step, type, total[i], lanes);
         if (fold == PK_FOLD_MAX && job->winners)
-            vi_store_first(job->winners + list->slot * channels + at.first + i * at.step, winner[i],
-                           lanes);
+            vi_store_first(job->winners + list->slot * channels + at.first + group * at.step,
+                           winner[i], lanes);
     }
 }
 
@@ -162,7 +194,8 @@ PK_INLINE void pk_fold_doubles(const pk_segments *job, const pk_list *list, cons
         const int64_t row_step = at.step * (PK_FOLDS_ROWS ? 8 : job->from.channel_stride);
 #pragma GCC unroll 8
         for (int i = 0; i < groups; i++) {
-            double value = *(const pk_any_f64 *)(row + i * row_step);
+            const int64_t group = pk_group_at(&at, i, channels);
+            double value = *(const pk_any_f64 *)(row + group * row_step);
             if (fold == PK_FOLD_MAX) {
                 winner[i] ^= (winner[i] ^ member) & -(value >= total[i]);
                 total[i] = value > total[i] ? value : total[i];
@@ -171,9 +204,9 @@ PK_INLINE void pk_fold_doubles(const pk_segments *job, const pk_list *list, cons
             if (fold == PK_FOLD_WEIGHTED)
                 value = pk_mul_double(value, ((const double *)job->weights)[entry]);
             if (fold == PK_FOLD_DIVIDED)
-                value /= job->counts[list->first + member];
+                value /= (double)pk_max(job->counts[list->first + member], 1);
             if (fold == PK_FOLD_WON) {
-                int64_t element = (list->first + member) * channels + at.first + i * at.step;
+                int64_t element = (list->first + member) * channels + at.first + group * at.step;
                 value = job->winners[element] == list->own ? value : 0;
             }
             total[i] += value;
@@ -182,11 +215,12 @@ PK_INLINE void pk_fold_doubles(const pk_segments *job, const pk_list *list, cons
     const bool divides = fold == PK_FOLD_SUM && job->fold == PK_FOLD_MEAN;
 #pragma GCC unroll 8
     for (int i = 0; i < groups; i++) {
+        const int64_t group = pk_group_at(&at, i, channels);
         if (divides)
             total[i] /= (double)pk_max(length, 1);
-        *(pk_any_f64 *)(at.to + i * at.to_step) = total[i];
+        *(pk_any_f64 *)(at.to + group * at.to_step) = total[i];
         if (fold == PK_FOLD_MAX && job->winners)
-            job->winners[list->slot * channels + at.first + i * at.step] = winner[i];
+            job->winners[list->slot * channels + at.first + group * at.step] = winner[i];
     }
 }
 

@@ -73,6 +73,8 @@ PK_INLINE const char *pk_cloud_data(const pk_view *view, int64_t cloud) {
     return pk_cloud_rows(&batch, cloud) > 0 && view->samples > 0 ? pk_row(view, cloud, 0) : NULL;
 }
 
+#define PK_LINE_BYTES 64
+
 /* Asks for the cache line `offset` bytes from `base`, which may lie outside any array. */
 PK_INLINE void pk_prefetch(const char *base, int64_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset)); // NOLINT(*-int-to-ptr)

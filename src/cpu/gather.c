@@ -7,8 +7,10 @@
 /* Packing a source pays unless it has more than this many rows for each slot. */
 #define MOST_ROWS_PER_SLOT 2
 
-#define TILE_SLOTS 1024
-#define BAND_BYTES 64
+#define TILE_SLOTS 512
+
+/* What a band of one cloud may take of the second-level cache. */
+#define BAND_BYTES (256 << 10)
 
 pk_gather pk_reserve_gather(pk_context *ctx, const pk_view *from, const int32_t *indices,
                             const pk_view *to) {
@@ -26,20 +28,20 @@ pk_gather pk_reserve_gather(pk_context *ctx, const pk_view *from, const int32_t 
 PK_INLINE void find_rows(const char **rows, const int32_t *indices, int64_t count,
                          const char *cloud, int64_t stride, const char *zeros) {
     for (int64_t i = 0; i < count; i++) {
-        uintptr_t row = (uintptr_t)cloud + (uintptr_t)indices[i] * (uintptr_t)stride;
+        uintptr_t row = (uintptr_t)cloud + (uintptr_t)(indices[i] * stride);
         uintptr_t none = (uintptr_t)((int64_t)indices[i] >> 63);
         rows[i] = (const char *)(row ^ ((row ^ (uintptr_t)zeros) & none)); // NOLINT(*-int-to-ptr)
     }
 }
 
 PK_PHASE void gather_rows(const pk_gather *job, pk_span span) {
-    const int64_t stride = job->from.row_stride;
+    const int64_t stride = pk_total_rows(&job->from) > 1 ? job->from.row_stride : 0;
     const char *rows[TILE_SLOTS];
     PK_FOR_EACH_RUN (run, &job->to, span, TILE_SLOTS) {
         const int32_t *indices = job->indices + run.slot;
         const char *cloud = pk_cloud_data(&job->from, run.cloud);
-        if (stride == BAND_BYTES) /* a shift: few CPUs multiply 64-bit lanes */
-            find_rows(rows, indices, run.count, cloud, BAND_BYTES, job->zeros);
+        if (stride == (int32_t)stride) /* few CPUs multiply 64-bit lanes */
+            find_rows(rows, indices, run.count, cloud, (int32_t)stride, job->zeros);
         else
             find_rows(rows, indices, run.count, cloud, stride, job->zeros);
         const pk_tile tile = pk_tile_of(&job->to, &run);
@@ -47,18 +49,30 @@ PK_PHASE void gather_rows(const pk_gather *job, pk_span span) {
     }
 }
 
+PK_INLINE void gather_plane(char *to, int64_t to_stride, const char *plane, int64_t stride,
+                            const int32_t *indices, int64_t count, int64_t size, bool has_none) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i++) {
+        int64_t index = indices[i], keep = has_none ? ~(index >> 63) : -1;
+        uint64_t bits = pk_load_bits(plane + (index & keep) * stride, size); /* -1 reads row 0 */
+        pk_store_bits(to + i * to_stride, bits & (uint64_t)keep, size);
+    }
+}
+
 PK_INLINE void gather_planes(const pk_view *from, const char *cloud, const int32_t *indices,
                              const pk_tile to, int64_t size) {
-    const int64_t stride = from->row_stride;
+    int32_t signs = 0;
+    for (int64_t i = 0; i < to.slots; i++)
+        signs |= indices[i];
+    const bool plain = signs >= 0 && from->row_stride == size && to.slot_stride == size;
     for (int64_t channel = 0; channel < to.channels; channel++) {
         const char *plane = cloud + channel * from->channel_stride;
         char *target = to.data + channel * to.channel_stride;
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < to.slots; i++) {
-            int64_t index = indices[i], keep = ~(index >> 63); /* -1 reads row 0, and drops it */
-            uint64_t bits = pk_load_bits(plane + (index & keep) * stride, size);
-            pk_store_bits(target + i * to.slot_stride, bits & (uint64_t)keep, size);
-        }
+        if (plain)
+            gather_plane(target, size, plane, size, indices, to.slots, size, false);
+        else
+            gather_plane(target, to.slot_stride, plane, from->row_stride, indices, to.slots, size,
+                         true);
     }
 }
 
@@ -88,6 +102,16 @@ static pk_view band_of(pk_view view, int64_t first, int64_t width) {
     return view;
 }
 
+/* Between two channels-first arrays, a few cache lines of channels go at a time, so that their band
+ * of the source stays in the cache while it is read at random. */
+static int64_t band_width(const pk_gather *job) {
+    if (!job->packed || pk_channels_are_adjacent(&job->to) || !pk_slots_are_even(&job->to))
+        return job->to.channels;
+    const int64_t rows = pk_max(1, pk_total_rows(&job->from) / job->from.clouds);
+    return pk_max(1, BAND_BYTES / PK_LINE_BYTES / rows) *
+           pk_elements_in(PK_LINE_BYTES, pk_size_of(job->to.type));
+}
+
 void pk_run_gather(pk_context *ctx, const pk_gather *gather) {
     if (pk_element_count(&gather->to) == 0)
         return;
@@ -99,12 +123,7 @@ void pk_run_gather(pk_context *ctx, const pk_gather *gather) {
         PK_LAUNCH(ctx, gather_elements, &job, slots, 0.6 * (double)job.to.channels);
         return;
     }
-    /* Between two channels-first arrays, a cache line of channels at a time: that band of the
-     * source then stays in the cache while it is read at random. */
-    const int64_t channels = job.to.channels;
-    const bool in_bands =
-        job.packed && !pk_channels_are_adjacent(&job.to) && pk_slots_are_even(&job.to);
-    const int64_t width = in_bands ? pk_elements_in(BAND_BYTES, pk_size_of(job.to.type)) : channels;
+    const int64_t channels = job.to.channels, width = band_width(&job);
     for (int64_t first = 0; first < channels; first += width) {
         job.from = band_of(gather->from, first, width);
         job.to = band_of(gather->to, first, width);

@@ -3,8 +3,8 @@
 #include "tiles.h"
 
 /* Results for an output whose channels are apart wait in a tile of this size. */
-#define TILE_SLOTS 64
-#define TILE_BYTES 256
+#define TILE_SLOTS 256
+#define TILE_BYTES 128
 
 pk_segments pk_reserve_segments(pk_context *ctx, const pk_view *from, pk_fold fold,
                                 const pk_view *to) {

@@ -177,7 +177,7 @@ static int64_t add_unstaged(const pk_stream *job, const walk *to, int64_t first,
     if (PK_LANES == 1 || tile->channels < BAND_CHANNELS || tile->slot_stride != tile->size ||
         tile->size == 8 || job->fold == PK_FOLD_MEAN)
         return 0;
-    const int64_t ahead = pk_slots_are_even(&job->from) ? 256 : job->from.row_stride;
+    const int64_t ahead = pk_slots_are_even(&job->from) ? 256 : 4 * job->from.row_stride;
     if (job->from.type == PK_FLOAT32)
         add_planes_of(*to, first, *tile, ahead, PK_FLOAT32, job->fold);
     else if (job->from.type == PK_FLOAT16)

@@ -2,8 +2,6 @@
 
 #include "blocks/elements.h"
 
-#define LINE_BYTES 64
-
 /* How far ahead of its stores a copy of long rows asks for their cache lines. */
 #define WRITE_AHEAD 2048
 
@@ -30,22 +28,22 @@ PK_INLINE void copy_short_rows(const pk_tile to, const char *const *rows, size_t
 }
 
 static void copy_long_rows(const pk_tile to, const char *const *rows) {
-    const int64_t last = to.channels * to.size - LINE_BYTES;
+    const int64_t last = to.channels * to.size - PK_LINE_BYTES;
     for (int64_t slot = 0; slot < to.slots; slot++) {
         char *target = to.data + slot * to.slot_stride;
         const char *row = rows[slot];
-        for (int64_t at = 0; at < last; at += LINE_BYTES) {
+        for (int64_t at = 0; at < last; at += PK_LINE_BYTES) {
             pk_prefetch(target, at + WRITE_AHEAD);
-            move_bytes(target + at, row + at, LINE_BYTES);
+            move_bytes(target + at, row + at, PK_LINE_BYTES);
         }
         pk_prefetch(target, last + WRITE_AHEAD);
-        move_bytes(target + last, row + last, LINE_BYTES);
+        move_bytes(target + last, row + last, PK_LINE_BYTES);
     }
 }
 
 static void copy_rows(const pk_tile *to, const char *const *rows) {
     const int64_t bytes = to->channels * to->size;
-    if (bytes >= LINE_BYTES)
+    if (bytes >= PK_LINE_BYTES)
         copy_long_rows(*to, rows);
     else if (bytes >= 32)
         copy_short_rows(*to, rows, 32);
@@ -112,22 +110,20 @@ PK_INLINE void transpose_square(char *to, int64_t stride, const char *const *row
     }
 }
 
-#define LINE_WORDS (LINE_BYTES / 4)
+#define LINE_WORDS (PK_LINE_BYTES / 4)
 
 /* Planes are often a power of two apart, where they evict each other from the cache. So squares
  * wait here until they make a whole line of each plane. */
 PK_INLINE void transpose_lines(char *to, int64_t stride, const char *const *rows, int64_t offset,
                                int64_t per_word) {
-    _Alignas(LINE_BYTES) char lines[2 * PK_LANES][LINE_BYTES];
+    _Alignas(PK_LINE_BYTES) char lines[2 * PK_LANES][PK_LINE_BYTES];
     PK_UNROLL
     for (int y = 0; y < LINE_WORDS; y += PK_LANES)
-        transpose_square((char *)lines + 4 * y, LINE_BYTES, rows + y * per_word, offset, PK_LANES,
-                         PK_LANES, per_word);
+        transpose_square((char *)lines + 4 * y, PK_LINE_BYTES, rows + y * per_word, offset,
+                         PK_LANES, PK_LANES, per_word);
     PK_UNROLL
-    for (int i = 0; i < per_word * PK_LANES; i++, to += stride) {
-        pk_prefetch(to, 4 * LINE_BYTES);
-        move_bytes(to, lines[i], LINE_BYTES);
-    }
+    for (int i = 0; i < per_word * PK_LANES; i++, to += stride)
+        move_bytes(to, lines[i], PK_LINE_BYTES);
 }
 
 /* For adjacent slots of 4 or 2 bytes. */

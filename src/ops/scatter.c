@@ -41,24 +41,42 @@ PK_OPERATOR(pk_scatter, (ctx, features, voxel_numbers, reduction, reduced, argma
     return pk_finish(ctx);
 }
 
-typedef struct counting {
-    pk_batch points, voxels;
-    const int32_t *numbers;
-    int32_t *counts;
-} counting;
+/* A mean's gradient divides each voxel's row once, and then gathers the quotients. */
+typedef struct division {
+    pk_view numbers;
+    pk_segments quotients; /* each voxel's list is itself */
+    int32_t *counts, *selves;
+} division;
 
-PK_PHASE void clear_counts(const counting *job, pk_span span) {
-    int32_t *counts = job->counts;
-    for (int64_t voxel = span.begin; voxel < span.end; voxel++)
-        counts[voxel] = 0;
+static division reserve_division(pk_context *ctx, const pk_view *gradient, const pk_view *numbers) {
+    void *rows = pk_reserve(ctx, pk_element_count(gradient), (size_t)pk_size_of(gradient->type));
+    const pk_view quotients = pk_dense_like(gradient, rows, gradient->type);
+    division job = {.numbers = *numbers};
+    job.quotients = pk_reserve_segments(ctx, gradient, PK_FOLD_DIVIDED, &quotients);
+    job.quotients.counts = job.counts = pk_reserve(ctx, pk_total_rows(gradient), sizeof(int32_t));
+    job.quotients.members = job.selves = pk_reserve(ctx, pk_total_rows(gradient), sizeof(int32_t));
+    job.quotients.length = 1;
+    return job;
+}
+
+PK_PHASE void clear_counts(const division *job, pk_span span) {
+    const pk_batch voxels = pk_batch_of(&job->quotients.from);
+    PK_FOR_EACH_PIECE (piece, &voxels, span) {
+        int32_t *counts = job->counts + piece.first, *selves = job->selves + piece.first;
+        for (int64_t voxel = piece.begin; voxel < piece.end; voxel++) {
+            counts[voxel] = 0;
+            selves[voxel] = (int32_t)voxel;
+        }
+    }
 }
 
 /* A span of all the points has the counters to itself. */
-PK_PHASE void count_points(const counting *job, pk_span span) {
-    const bool alone = span.end - span.begin == job->points.total;
-    PK_FOR_EACH_PIECE (piece, &job->points, span) {
-        const int32_t *numbers = job->numbers + piece.first;
-        int32_t *counts = job->counts + pk_first_item(&job->voxels, piece.cloud);
+PK_PHASE void count_points(const division *job, pk_span span) {
+    const pk_batch points = pk_batch_of(&job->numbers), voxels = pk_batch_of(&job->quotients.from);
+    const bool alone = span.end - span.begin == points.total;
+    PK_FOR_EACH_PIECE (piece, &points, span) {
+        const int32_t *numbers = (const int32_t *)job->numbers.data + piece.first;
+        int32_t *counts = job->counts + pk_first_item(&voxels, piece.cloud);
         for (int64_t row = piece.begin; row < piece.end; row++) {
             if (numbers[row] >= 0 && alone)
                 counts[numbers[row]]++;
@@ -66,6 +84,13 @@ PK_PHASE void count_points(const counting *job, pk_span span) {
                 pk_atomic_add(&counts[numbers[row]], 1);
         }
     }
+}
+
+/* With no time given, a CPU counts on one thread: atomics would cost more than threads gain. */
+static void divide(pk_context *ctx, const division *job) {
+    PK_LAUNCH(ctx, clear_counts, job, pk_total_rows(&job->quotients.from), 0);
+    PK_LAUNCH(ctx, count_points, job, pk_total_rows(&job->numbers), 0);
+    pk_reduce_segments(ctx, &job->quotients);
 }
 
 PK_OPERATOR(pk_scatter_gradient,
@@ -89,37 +114,37 @@ PK_OPERATOR(pk_scatter_gradient,
                             &feature_gradient))
         return ctx->status;
 
-    /* Each point's list is its one voxel. */
-    const pk_fold fold = reduction == PK_REDUCE_MAX    ? PK_FOLD_WON
-                         : reduction == PK_REDUCE_MEAN ? PK_FOLD_DIVIDED
-                                                       : PK_FOLD_SUM;
-    pk_view numbers;
-    pk_segments shares;
-    int32_t *counts;
+    pk_view from, numbers;
+    pk_segments maxima;
+    division mean;
+    pk_gather copies;
     int64_t *fault;
     do {
-        pk_view from = pk_bind(ctx, &reduced_gradient, PK_READ);
-        pk_view to = pk_bind(ctx, &feature_gradient, PK_WRITE);
+        from = pk_bind(ctx, &reduced_gradient, PK_READ);
         numbers = pk_bind_dense(ctx, &voxel_numbers, PK_INT32, PK_READ);
-        shares = pk_reserve_segments(ctx, &from, fold, &to);
-        shares.members = numbers.data;
-        shares.length = 1;
-        shares.winners = pk_bind_dense(ctx, &argmax, PK_INT32, PK_READ).data;
-        shares.counts = counts =
-            pk_reserve(ctx, fold == PK_FOLD_DIVIDED ? pk_total_rows(&from) : 0, sizeof *counts);
+        pk_view to = pk_bind(ctx, &feature_gradient, PK_WRITE);
+        if (reduction == PK_REDUCE_MAX) { /* each point's list is its one voxel */
+            maxima = pk_reserve_segments(ctx, &from, PK_FOLD_WON, &to);
+            maxima.members = numbers.data;
+            maxima.length = 1;
+            maxima.winners = pk_bind_dense(ctx, &argmax, PK_INT32, PK_READ).data;
+        } else if (reduction == PK_REDUCE_MEAN) {
+            mean = reserve_division(ctx, &from, &numbers);
+            copies = pk_reserve_gather(ctx, &mean.quotients.to, numbers.data, &to);
+        } else {
+            copies = pk_reserve_gather(ctx, &from, numbers.data, &to);
+        }
         fault = pk_reserve(ctx, 1, sizeof *fault);
     } while (pk_reserve_again(ctx));
     if (!pk_start(ctx) ||
-        !pk_check_indices(ctx, "voxel_numbers", &numbers, pk_batch_of(&shares.from), fault))
+        !pk_check_indices(ctx, "voxel_numbers", &numbers, pk_batch_of(&from), fault))
         return ctx->status;
 
-    if (fold == PK_FOLD_DIVIDED) {
-        /* With no time given, a CPU keeps to one thread: atomics would cost it more than it gains.
-         */
-        counting job = {pk_batch_of(&numbers), pk_batch_of(&shares.from), numbers.data, counts};
-        PK_LAUNCH(ctx, clear_counts, &job, job.voxels.total, 0);
-        PK_LAUNCH(ctx, count_points, &job, job.points.total, 0);
-    }
-    pk_reduce_segments(ctx, &shares);
+    if (reduction == PK_REDUCE_MEAN)
+        divide(ctx, &mean);
+    if (reduction == PK_REDUCE_MAX)
+        pk_reduce_segments(ctx, &maxima);
+    else
+        pk_run_gather(ctx, &copies);
     return pk_finish(ctx);
 }
