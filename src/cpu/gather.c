@@ -95,41 +95,78 @@ PK_PHASE void gather_elements(const pk_gather *job, pk_span span) {
     }
 }
 
-static pk_view band_of(pk_view view, int64_t first, int64_t width) {
-    if (pk_element_count(&view) > 0)
-        view.data = (char *)view.data + first * view.channel_stride;
-    view.channels = pk_min(width, view.channels - first);
-    return view;
+static bool packs(const pk_gather *job) {
+    return job->packed &&
+           pk_total_rows(&job->from) <= MOST_ROWS_PER_SLOT * pk_total_slots(&job->to);
 }
 
-/* Between two channels-first arrays, a few cache lines of channels go at a time, so that their band
- * of the source stays in the cache while it is read at random. */
-static int64_t band_width(const pk_gather *job) {
-    if (!job->packed || pk_channels_are_adjacent(&job->to) || !pk_slots_are_even(&job->to))
-        return job->to.channels;
-    const int64_t rows = pk_max(1, pk_total_rows(&job->from) / job->from.clouds);
-    return pk_max(1, BAND_BYTES / PK_LINE_BYTES / rows) *
-           pk_elements_in(PK_LINE_BYTES, pk_size_of(job->to.type));
+static double slot_ns(int64_t bytes) { return 0.7 + 0.04 * (double)bytes; }
+
+/* With a NULL context, on the calling thread. */
+static void gather_whole(pk_context *ctx, pk_gather job, bool packing) {
+    const int64_t slots = pk_total_slots(&job.to);
+    const double ns = slot_ns(job.to.channels * pk_size_of(job.to.type));
+    if (packing)
+        job.from = pk_pack_rows(ctx, &job.from, job.packed);
+    if (pk_channels_are_adjacent(&job.from))
+        PK_LAUNCH(ctx, gather_rows, &job, slots, ns);
+    else
+        PK_LAUNCH(ctx, gather_elements, &job, slots, ns);
+}
+
+/* Between two channels-first arrays, each thread takes a band of one cloud's channels at a time.
+ * That band of the source then stays in the thread's own cache while it is read at random. */
+typedef struct banding {
+    pk_gather whole;
+    int64_t width, bands; /* channels in a band, and bands in a cloud */
+} banding;
+
+static pk_view band_of(const pk_view *view, int64_t cloud, int64_t first, int64_t width) {
+    const pk_batch batch = pk_batch_of(view);
+    const char *data = pk_cloud_data(view, cloud);
+    pk_view band = *view;
+    band.data = data ? (char *)data + first * view->channel_stride : NULL;
+    band.offsets = NULL;
+    band.clouds = 1;
+    band.rows = pk_cloud_rows(&batch, cloud);
+    band.channels = pk_min(width, view->channels - first);
+    return band;
+}
+
+PK_PHASE void gather_bands(const banding *job, pk_span span) {
+    const pk_gather *whole = &job->whole;
+    const pk_batch points = pk_batch_of(&whole->from), queries = pk_batch_of(&whole->to);
+    const bool packing = packs(whole), alone = span.end - span.begin == points.clouds * job->bands;
+    for (int64_t item = span.begin; item < span.end; item++) {
+        const int64_t cloud = item / job->bands, first = item % job->bands * job->width;
+        pk_gather band = *whole;
+        band.from = band_of(&whole->from, cloud, first, job->width);
+        band.to = band_of(&whole->to, cloud, first, job->width);
+        band.indices += pk_first_item(&queries, cloud) * band.to.samples;
+        if (packing && !alone) /* one thread reuses the same room, which is in its cache */
+            band.packed +=
+                pk_size_of(band.to.type) *
+                (pk_first_item(&points, cloud) * whole->to.channels + first * band.from.rows);
+        gather_whole(NULL, band, packing);
+    }
 }
 
 void pk_run_gather(pk_context *ctx, const pk_gather *gather) {
-    if (pk_element_count(&gather->to) == 0)
+    const pk_view *from = &gather->from, *to = &gather->to;
+    if (pk_element_count(to) == 0)
         return;
-    pk_gather job = *gather;
-    const int64_t slots = pk_total_slots(&job.to);
-    const int64_t bytes = job.to.channels * pk_size_of(job.to.type);
-    memset(job.zeros, 0, (size_t)bytes);
-    if (job.packed && pk_total_rows(&job.from) > MOST_ROWS_PER_SLOT * slots) {
-        PK_LAUNCH(ctx, gather_elements, &job, slots, 0.6 * (double)job.to.channels);
-        return;
-    }
-    const int64_t channels = job.to.channels, width = band_width(&job);
-    for (int64_t first = 0; first < channels; first += width) {
-        job.from = band_of(gather->from, first, width);
-        job.to = band_of(gather->to, first, width);
-        if (job.packed)
-            job.from = pk_pack_rows(ctx, &job.from, job.packed);
-        PK_LAUNCH(ctx, gather_rows, &job, slots,
-                  0.7 + 0.03 * (double)(job.to.channels * pk_size_of(job.to.type)));
-    }
+    const int64_t size = pk_size_of(to->type);
+    memset(gather->zeros, 0, (size_t)(to->channels * size));
+
+    const int64_t rows = pk_max(1, pk_total_rows(from) / from->clouds);
+    const int64_t lines = pk_max(1, BAND_BYTES / PK_LINE_BYTES / rows);
+    banding job = {*gather, pk_min(to->channels, lines * pk_elements_in(PK_LINE_BYTES, size)), 0};
+    job.bands = pk_divide_up(to->channels, job.width);
+    const int64_t equal_bands = job.bands * (to->offsets ? 1 : to->clouds);
+    if (gather->packed && !pk_channels_are_adjacent(to) && pk_slots_are_even(to) &&
+        2 * equal_bands > pk_threads(ctx))
+        PK_LAUNCH(ctx, gather_bands, &job, to->clouds * job.bands,
+                  slot_ns(job.width * size) * (double)pk_total_slots(to) / (double)to->clouds);
+    else
+        gather_whole(ctx, *gather, packs(gather));
 }
