@@ -42,14 +42,10 @@ backend_sources = files(
   'ops/group_gradient.c',
   'ops/interpolate.c',
   'ops/interpolate_gradient.c',
-  'ops/nearest_neighbors.c',
   'ops/query_and_group.c',
   'ops/scatter.c',
   'ops/selection_sort.c',
   'ops/top_k.c',
-  'ops/unique_voxels.c',
-  'ops/voxel_cells.c',
-  'ops/voxel_keys.c',
   'ops/voxelize.c',
 )
 

@@ -18,13 +18,10 @@ suites = [
   'roi_point_pool',
   'unique_voxels',
   'voxel_keys',
-  'interpolate',
   'query_and_group',
   'scatter',
   'selection_sort',
   'top_k',
-  'unique_voxels',
-  'voxel_keys',
   'voxelize',
 ]
 
