@@ -80,6 +80,16 @@ PK_INLINE vi vi_compress(vi value, unsigned bits) {
     return value;
 }
 
+/* Two words in each lane, ordered by the high word and then the low one. Neither is negative, and
+ * the high one is below 0x7ff00000, so that wide backends can compare a pair as a double. */
+typedef int64_t vpair;
+
+PK_INLINE vpair vpair_join(vi high, vi low) { return (int64_t)high << 32 | low; }
+PK_INLINE vi vpair_high(vpair pair) { return (vi)(pair >> 32); }
+PK_INLINE vi vpair_low(vpair pair) { return (vi)(pair & INT32_MAX); }
+PK_INLINE vpair vpair_min(vpair a, vpair b) { return a < b ? a : b; }
+PK_INLINE vpair vpair_max(vpair a, vpair b) { return a > b ? a : b; }
+
 /* Swaps lane j of rows[i] with lane i of rows[j]. */
 PK_INLINE void vi_transpose(const vi rows[PK_LANES]) { (void)rows; }
 

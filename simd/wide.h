@@ -18,4 +18,32 @@ PK_INLINE int pk_count_lanes(unsigned bits) { return __builtin_popcount(bits); }
 PK_INLINE vi vf_truncate(vf value) { return __builtin_convertvector(value, vi); }
 PK_INLINE vf vi_to_float(vi value) { return __builtin_convertvector(value, vf); }
 
+/* Half as many lanes, twice as wide. Each backend defines the two functions. */
+typedef double vd __attribute__((vector_size(4 * PK_LANES)));
+typedef uint64_t vq __attribute__((vector_size(4 * PK_LANES)));
+PK_INLINE vd vd_min(vd a, vd b);
+PK_INLINE vd vd_max(vd a, vd b);
+
+typedef struct vpair {
+    vd even, odd; /* lanes */
+} vpair;
+
+PK_INLINE vq join_low_words(vq high, vq low) { return high << 32 | (low & UINT32_MAX); }
+PK_INLINE vq join_high_words(vq high, vq low) { return (high & ~(uint64_t)UINT32_MAX) | low >> 32; }
+
+PK_INLINE vpair vpair_join(vi high, vi low) {
+    return (vpair){(vd)join_low_words((vq)high, (vq)low), (vd)join_high_words((vq)high, (vq)low)};
+}
+
+PK_INLINE vi vpair_high(vpair pair) { return (vi)join_high_words((vq)pair.odd, (vq)pair.even); }
+PK_INLINE vi vpair_low(vpair pair) { return (vi)join_low_words((vq)pair.odd, (vq)pair.even); }
+
+PK_INLINE vpair vpair_min(vpair a, vpair b) {
+    return (vpair){vd_min(a.even, b.even), vd_min(a.odd, b.odd)};
+}
+
+PK_INLINE vpair vpair_max(vpair a, vpair b) {
+    return (vpair){vd_max(a.even, b.even), vd_max(a.odd, b.odd)};
+}
+
 #endif

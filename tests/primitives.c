@@ -97,6 +97,21 @@ PRIMITIVE_TEST(nan_and_rounding_follow_one_rule) {
     expect(vi_first(vf_sort_key(vf_splat(-0.0F))) == 0);
 }
 
+PRIMITIVE_TEST(pairs_order_by_the_high_word_and_then_the_low_one) {
+    const int32_t ascending[][2] = {{0, 0}, {0, 1}, {0, INT32_MAX - 16}, {1, 0}, {0x7fef0000, 3}};
+    for (int i = 1; i < LENGTH(ascending); i++) {
+        const int32_t *less = ascending[i - 1], *more = ascending[i];
+        vpair a = vpair_join(less[0] + vi_iota(), less[1] + vi_iota());
+        vpair b = vpair_join(more[0] + vi_iota(), more[1] + vi_iota());
+        for (int j = 0; j < PK_LANES; j++) {
+            expect(lane(vpair_high(vpair_min(b, a)), j) == less[0] + j);
+            expect(lane(vpair_low(vpair_min(a, b)), j) == less[1] + j);
+            expect(lane(vpair_high(vpair_max(a, b)), j) == more[0] + j);
+            expect(lane(vpair_low(vpair_max(b, a)), j) == more[1] + j);
+        }
+    }
+}
+
 static bool same(double a, double b) { return a == b || (isnan(a) && isnan(b)); }
 
 /* Every value, and the floats at and beside the tie with the next one. */

@@ -74,13 +74,7 @@ PK_PHASE void choose_curves(const pk_tree *tree, pk_span span) {
 }
 
 PK_PHASE void compute_keys(const pk_tree *tree, pk_span span) {
-    PK_FOR_EACH_PIECE (piece, &tree->points.batch, span) {
-        int64_t end = piece.first + piece.end;
-        for (int64_t item = piece.first + piece.begin; item < end; item += PK_LANES) {
-            vi key = pk_curve_key(&tree->curves[piece.cloud], vxyz_load(tree->points.planes, item));
-            vi_store_first(tree->keys + item, key, end - item);
-        }
-    }
+    pk_place_on_curves(tree, &tree->points, tree->keys, span);
 }
 
 PK_INLINE float least_of(const float *values, int count) {

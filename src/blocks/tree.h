@@ -77,13 +77,12 @@ PK_INLINE pk_cloud_tree pk_tree_of(const pk_tree *tree, int64_t cloud) {
     return one;
 }
 
-/* No point of the children from `child` on is nearer. That holds to the last bit, because this is
- * the distance to a real place in each box, and rounding keeps order. */
-PK_INLINE vf pk_distance_to_children(const pk_node *node, int child, vxyz to) {
-    vxyz nearest = {vf_clamp(to.x, vf_load(node->low[0] + child), vf_load(node->high[0] + child)),
-                    vf_clamp(to.y, vf_load(node->low[1] + child), vf_load(node->high[1] + child)),
-                    vf_clamp(to.z, vf_load(node->low[2] + child), vf_load(node->high[2] + child))};
-    return pk_squared_distance(nearest, to);
+/* No point in the box is nearer. That holds to the last bit, because this is the distance to a real
+ * place in it, and rounding keeps order. */
+PK_INLINE vf pk_distance_to_box(vxyz from, vxyz low, vxyz high) {
+    vxyz nearest = {vf_clamp(from.x, low.x, high.x), vf_clamp(from.y, low.y, high.y),
+                    vf_clamp(from.z, low.z, high.z)};
+    return pk_squared_distance(nearest, from);
 }
 
 /* Positions along the curve. Points outside its cells take the nearest; NaN comes last. */
@@ -100,6 +99,18 @@ PK_INLINE vi pk_curve_key(const pk_curve *curve, vxyz point) {
     }
     int32_t last = (1 << (curve->bits[0] + curve->bits[1] + curve->bits[2])) - 1;
     return vi_select(vf_eq(point.x, point.x), vi_min(key, vi_splat(last - 1)), vi_splat(last));
+}
+
+/* The keys of a span of `packed`, each on the curve of its own cloud of the tree. */
+PK_INLINE void pk_place_on_curves(const pk_tree *tree, const pk_packed *packed, int32_t *keys,
+                                  pk_span span) {
+    PK_FOR_EACH_PIECE (piece, &packed->batch, span) {
+        int64_t end = piece.first + piece.end;
+        for (int64_t item = piece.first + piece.begin; item < end; item += PK_LANES) {
+            vi key = pk_curve_key(&tree->curves[piece.cloud], vxyz_load(packed->planes, item));
+            vi_store_first(keys + item, key, end - item);
+        }
+    }
 }
 
 #define pk_reserve_tree PK_VARIANT(pk_reserve_tree)

@@ -35,6 +35,11 @@ PK_INLINE int32_t update_leaf(const walk *w, int64_t leaf, vxyz picked) {
     return vi_reduce_max(farthest);
 }
 
+PK_INLINE vxyz corners(const float planes[3][PK_FANOUT], int vector) {
+    int at = vector * PK_LANES;
+    return (vxyz){vf_load(planes[0] + at), vf_load(planes[1] + at), vf_load(planes[2] + at)};
+}
+
 /* Brings a node's points up to date with the latest pick, and returns their largest distance. */
 // NOLINTNEXTLINE(misc-no-recursion): at most PK_MAX_LEVELS deep
 static int32_t update_node(const walk *w, int level, int64_t index) {
@@ -50,7 +55,8 @@ static int32_t update_node(const walk *w, int level, int64_t index) {
     PK_UNROLL
     for (int i = 0; i < VECTORS; i++) {
         farthest[i] = vi_load(reach->farthest + i * PK_LANES);
-        vi distance = vf_bits(pk_distance_to_children(node, i * PK_LANES, picked));
+        vi distance =
+            vf_bits(pk_distance_to_box(picked, corners(node->low, i), corners(node->high, i)));
         touched |= vm_bits(vi_lt(distance, farthest[i])) << i * PK_LANES;
     }
     for (; touched; touched &= touched - 1) {
