@@ -17,6 +17,7 @@ executable('bench',
   'shim.cpp',
   'workloads.c',
   'bench_ball_query.c',
+  'bench_launch.c',
   'bench_grouping.c',
   'bench_boxes.c',
   'bench_nearest_neighbors.c',
@@ -29,3 +30,6 @@ executable('bench',
   include_directories: '../simd',
   dependencies: [pointkern_shared_dep, scene_dep, google_benchmark],
 )
+
+executable('save_workloads', 'save_workloads.c', 'workloads.c',
+           dependencies: [pointkern_shared_dep, scene_dep])

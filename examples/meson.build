@@ -4,6 +4,27 @@ scene_dep = declare_dependency(
   dependencies: libm,
 )
 
+pipeline_dep = declare_dependency(sources: 'demo/pipeline.c', include_directories: 'demo')
+
+if get_option('examples').disabled()
+  subdir_done()
+endif
+
+libpng = dependency('libpng', required: get_option('examples'))
+if libpng.found()
+  demo = executable('demo', 'demo/input.c', 'demo/main.c', 'demo/picture.c',
+                    dependencies: [pointkern_dep, pipeline_dep, scene_dep, libpng])
+  test('demo', find_program('../tests/demo.sh'), args: demo, timeout: 300)
+endif
+
+# The programs in the manual, taken from its pages.
+foreach page : ['README', 'docs/embedding', 'docs/offload']
+  name = page.split('/')[-1].to_lower()
+  source = custom_target(input: '../' + page + '.md', output: name + '_program.c', capture: true,
+                         command: ['sed', '-n', '/^```c$/,/^```$/{/^```/!p}', '@INPUT@'])
+  test('manual_' + name, executable(name + '_program', source, dependencies: pointkern_dep))
+endforeach
+
 foreach name : ['pointnet2', 'pointpillars']
   test('example_' + name, executable(name, name + '.c', dependencies: [pointkern_dep, scene_dep]))
 endforeach

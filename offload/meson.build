@@ -19,6 +19,8 @@ endif
 offload_target = ' '.join(offload, offload_arch).strip()
 offload_args = []
 offload_link_args = []
+offload_user_link_args = [] # for programs that link the installed static library
+repair_args = []
 if not has_offload
   subdir_done()
 endif
@@ -29,7 +31,7 @@ if is_clang and offload == 'host'
 elif is_clang
   # Without the vendor's library, which only libm calls need.
   target_args = ['--offload-arch=' + offload_arch, '-nogpulib']
-  offload_link_args += '-lomptarget.devicertl'
+  offload_user_link_args += '-lomptarget.devicertl'
 elif offload == 'host'
   target_args = ['-foffload=disable']
 else
@@ -54,10 +56,11 @@ else
   configure_file(output: 'crtoffloadtable.o',
                  command: [find_program('objcopy'), '--rename-section',
                            '.rodata=.data.rel.ro,alloc,load,data,contents', table, '@OUTPUT@'])
-  offload_link_args += ['-B' + meson.current_build_dir(), '-Wl,-z,text']
+  repair_args = ['-B' + meson.current_build_dir(), '-Wl,-z,text']
 endif
 
-offload_link_args += target_args
+offload_user_link_args += target_args
+offload_link_args = offload_user_link_args + repair_args
 offload_args = target_args + ['-DPK_OFFLOAD', '-DPK_BACKEND=gpu', '-DPK_SIMD="portable.h"',
                               '-fno-stack-protector', '-U_FORTIFY_SOURCE']
 if get_option('optimization') in ['0', 'g', 'plain']

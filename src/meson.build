@@ -126,3 +126,15 @@ pointkern_shared_dep = declare_dependency(link_with: libpointkern.get_shared_lib
                                           include_directories: public_headers)
 pointkern_dep = get_option('default_library') == 'static' ? pointkern_static_dep : pointkern_shared_dep
 meson.override_dependency('pointkern', pointkern_dep)
+
+import('pkgconfig').generate(libpointkern, description: 'Operators of point-cloud networks',
+                             libraries_private: openmp_link_args + offload_user_link_args)
+cmake_folder = get_option('libdir') / 'cmake/pointkern'
+foreach name : ['pointkernConfig.cmake', 'pointkernConfigVersion.cmake']
+  configure_file(input: '../cmake' / name + '.in', output: name, install_dir: cmake_folder,
+                 configuration: {
+                   'version': meson.project_version(),
+                   'libdir': get_option('prefix') / get_option('libdir'),
+                   'includedir': get_option('prefix') / get_option('includedir'),
+                 })
+endforeach

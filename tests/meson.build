@@ -59,3 +59,9 @@ foreach suite : suites + primitive_suites
        args: ['--jobs=1', '--verbose', '--filter=@0@/*'.format(suite)],
        env: {'OMP_WAIT_POLICY': 'passive'})
 endforeach
+
+# It replaces malloc, as the sanitizers do.
+if get_option('b_sanitize') == 'none'
+  test('no_heap', executable('no_heap', 'no_heap.c',
+                             dependencies: [pointkern_shared_dep, pipeline_dep, scene_dep]))
+endif

@@ -107,9 +107,9 @@ command_gpu_kit() {
     build build-kit
     rm -rf $kit
     mkdir -p $kit/lib
-    cp tools/gpu_kit/{run,report.py} $kit
+    cp tools/gpu_kit/{run,*.py} $kit
     cp -L "$(gcc -print-file-name=libgomp-plugin-nvptx.so.1)" $kit/lib
-    for program in tests/tests bench/bench examples/demo; do
+    for program in tests/tests bench/bench bench/save_workloads examples/demo; do
         strip -o "$kit/${program#*/}" "build-kit/$program"
         # All but the C and C++ runtimes, which the server's driver must share.
         ldd "build-kit/$program" | awk '$3 ~ /^\// && $1 !~ /^lib(c|m|dl|rt|pthread|resolv|anl|gcc_s|stdc\+\+)\.so/ { print $3 }' |
