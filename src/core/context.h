@@ -36,7 +36,7 @@ struct pk_context {
     int threads, device;
     bool measuring, in_arena;
     pk_allocator allocator;
-    double wake_ns; /* work estimated below this stays on one thread */
+    double wake_ns; /* work estimated below this stays on one thread; tests set 0 */
 
     pk_block scratch; /* on the device, for a GPU */
     pk_block bounce;  /* host memory through which strided arrays reach a GPU */

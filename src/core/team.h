@@ -22,12 +22,15 @@ int pk_threads_for(const pk_context *ctx, double total_ns);
 typedef struct pk_team {
     int64_t count, chunk;
     int threads;
+    int64_t start_ns;
     _Alignas(64) int64_t next_chunk; /* contended, so on a cache line of its own */
+    int64_t busy_ns;
     int next_worker;
 } pk_team;
 
 typedef struct pk_member {
     pk_span span;
+    int64_t start_ns;
     pk_float_mode callers_mode;
 } pk_member;
 
@@ -37,5 +40,8 @@ pk_team pk_plan_team(const pk_context *ctx, int64_t count, double item_ns);
  * work, since OpenMP may grant fewer than were asked for. */
 pk_member pk_join_team(pk_team *team);
 bool pk_take_span(pk_team *team, pk_member *member);
+
+/* After the region. */
+void pk_disband_team(const pk_team *team);
 
 #endif
