@@ -75,6 +75,15 @@ PK_PHASE void merge_runs(const merge *job, pk_span span) {
     }
 }
 
+pk_sorter pk_reserve_sorter(pk_context *ctx, pk_batch batch, int key_size) {
+    pk_sorter sorter = {.batch = batch, .key_size = key_size};
+    sorter.keys = pk_reserve(ctx, batch.total, (size_t)key_size);
+    sorter.order = pk_reserve(ctx, batch.total, sizeof(int32_t));
+    sorter.spare[0] = pk_reserve(ctx, batch.total, (size_t)key_size);
+    sorter.spare[1] = pk_reserve(ctx, batch.total, sizeof(int32_t));
+    return sorter;
+}
+
 static void merge_sort(pk_context *ctx, const pk_sorter *sorter, const void *keys, bool is_signed) {
     int merges = 0;
     for (int64_t run = FIRST_RUN; run < pk_most_rows(&sorter->batch); run *= WAYS)
@@ -83,8 +92,8 @@ static void merge_sort(pk_context *ctx, const pk_sorter *sorter, const void *key
         .batch = sorter->batch, .key_size = sorter->key_size, .is_signed = is_signed, .keys = keys};
     for (int step = 0; step <= merges; step++) {
         bool to_result = (merges - step) % 2 == 0;
-        job.new_keys = to_result ? sorter->keys : sorter->spare_keys;
-        job.new_order = to_result ? sorter->order : sorter->spare_order;
+        job.new_keys = to_result ? sorter->keys : sorter->spare[0];
+        job.new_order = to_result ? sorter->order : sorter->spare[1];
         if (step == 0)
             PK_LAUNCH(ctx, form_runs, &job, job.batch.total, 0);
         else

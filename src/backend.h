@@ -36,6 +36,10 @@ PK_INLINE void pk_atomic_min(int64_t *target, int64_t value) {
     }
 }
 
+PK_INLINE void pk_atomic_or(uint32_t *target, uint32_t bits) {
+    __atomic_fetch_or(target, bits, __ATOMIC_RELAXED);
+}
+
 PK_INLINE int32_t pk_atomic_add(int32_t *target, int32_t value) {
     return __atomic_fetch_add(target, value, __ATOMIC_RELAXED);
 }

@@ -51,13 +51,14 @@ backend_sources = files(
 
 # The CPU's side of what offload/ does differently.
 cpu_sources = files(
+  'cpu/entries.c',
   'cpu/gather.c',
   'cpu/sampler.c',
   'cpu/segments.c',
   'cpu/sort.c',
   'cpu/stream.c',
-  'cpu/tiles.c',
   'cpu/suppress.c',
+  'cpu/tiles.c',
 )
 
 avx2_flags = ['-mavx2', '-mf16c', '-mbmi', '-mbmi2', '-mpopcnt']

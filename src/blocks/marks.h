@@ -41,6 +41,29 @@ PK_INLINE unsigned pk_marked_lanes(const pk_marks *marks, int64_t item, int64_t 
     return (unsigned)(pair >> (uint64_t)item % PK_WORD_BITS) & pk_first_bits(count);
 }
 
+/* Any number of items may be marked at once, if the words were cleared before. */
+PK_INLINE void pk_set_mark(const pk_marks *marks, int64_t item) {
+    pk_atomic_or(marks->words + (uint64_t)item / PK_WORD_BITS, 1U << (uint64_t)item % PK_WORD_BITS);
+}
+
+/* The first marked item from `item` up to `end`, or `end`. Beyond two words, a binary search. */
+PK_INLINE int64_t pk_first_mark(const pk_marks *marks, int64_t item, int64_t end) {
+    const int64_t word = (int64_t)((uint64_t)item / PK_WORD_BITS);
+    uint64_t near = (marks->words[word] | (uint64_t)marks->words[word + 1] << PK_WORD_BITS) >>
+                    (uint64_t)item % PK_WORD_BITS;
+    if (near)
+        return pk_min(item + __builtin_ctzll(near), end);
+    const uint32_t earlier = pk_marks_before(marks, item);
+    while (item < end) {
+        int64_t middle = (item + end) / 2;
+        if (pk_marks_before(marks, middle + 1) == earlier)
+            item = middle + 1;
+        else
+            end = middle;
+    }
+    return end;
+}
+
 /* A marked row of a piece, and the walk that found it. */
 typedef struct pk_mark {
     int64_t row;

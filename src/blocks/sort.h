@@ -4,13 +4,11 @@
 
 #include "backend.h"
 
+#define pk_reserve_sorter PK_VARIANT(pk_reserve_sorter)
 #define pk_sort PK_VARIANT(pk_sort)
 #define pk_sort_signed PK_VARIANT(pk_sort_signed)
 #define pk_reserve_bins PK_VARIANT(pk_reserve_bins)
 #define pk_fill_bins PK_VARIANT(pk_fill_bins)
-
-#define PK_MAX_DIGIT_BITS 11
-#define PK_MAX_DIGITS (1 << PK_MAX_DIGIT_BITS)
 
 /* Sorting by unsigned keys of 4 or 8 bytes. */
 typedef struct pk_sorter {
@@ -19,19 +17,12 @@ typedef struct pk_sorter {
     void *keys;     /* result, by item: each cloud's keys, ascending */
     int32_t *order; /* result, by item: the row that each came from */
 
-    void *spare_keys;
-    int32_t *spare_order, *counts;
+    void *spare[2];
+    int32_t *counts;            /* CPU only */
+    struct pk_sort_part *parts; /* CPU only */
 } pk_sorter;
 
-static inline pk_sorter pk_reserve_sorter(pk_context *ctx, pk_batch batch, int key_size) {
-    pk_sorter sorter = {.batch = batch, .key_size = key_size};
-    sorter.keys = pk_reserve(ctx, batch.total, (size_t)key_size);
-    sorter.spare_keys = pk_reserve(ctx, batch.total, (size_t)key_size);
-    sorter.order = pk_reserve(ctx, batch.total, sizeof(int32_t));
-    sorter.spare_order = pk_reserve(ctx, batch.total, sizeof(int32_t));
-    sorter.counts = pk_reserve(ctx, (int64_t)ctx->threads * PK_MAX_DIGITS, sizeof(int32_t));
-    return sorter;
-}
+pk_sorter pk_reserve_sorter(pk_context *ctx, pk_batch batch, int key_size);
 
 /* `keys` has one key for each item, and is left unchanged. */
 void pk_sort(pk_context *ctx, const pk_sorter *sorter, const void *keys);

@@ -1,5 +1,8 @@
 /* Sorting on a CPU: counting passes, one for bins and one for each digit of a key. */
-#include "blocks/sort.h"
+#include "entries.h"
+
+#define MAX_DIGIT_BITS 11
+#define MAX_DIGITS (1 << MAX_DIGIT_BITS)
 
 /* Counting by several threads takes a set of counters each; this many for each item is the most
  * that pays. */
@@ -11,45 +14,44 @@ typedef struct pass {
     int32_t *counts;      /* `digits` for each part but the last */
     int32_t *last_counts; /* these end as the end of each digit's run */
 
-    const void *keys;
-    int key_size; /* 0 for bin numbers, which are their own digit and are not moved */
-    int shift;
-    const int32_t *order; /* NULL in the first pass */
-    void *new_keys;
-    int32_t *new_order;
+    /* Either bin numbers, which are their own digit and yield an order... */
+    const int32_t *numbers;
+    int32_t *order;
+
+    /* ...or entries. */
+    const uint64_t *entries;
+    uint64_t *new_entries;
+    const pk_sort_part *packed; /* in the first pass, when parts may end early */
+    int shift, next_shift;
+    int32_t *next_counts; /* if not NULL, the move also counts the next pass's digits */
+    bool is_counted;      /* by the pass before */
 } pass;
 
 PK_INLINE int32_t *counts_of(const pass *job, int64_t part) {
     return part == job->parts - 1 ? job->last_counts : job->counts + part * job->digits;
 }
 
-PK_INLINE uint64_t key_at(const void *keys, int64_t at, int key_size) {
-    if (key_size == 0)
-        return (uint32_t)((const int32_t *)keys)[at] + 1;
-    return key_size == 4 ? ((const uint32_t *)keys)[at] : ((const uint64_t *)keys)[at];
+PK_INLINE pk_span items_of(const pass *job, int64_t part) {
+    int64_t begin = job->count * part / job->parts, end = job->count * (part + 1) / job->parts;
+    return (pk_span){begin, job->packed ? begin + job->packed[part].entries : end, 0};
 }
 
-PK_INLINE uint64_t digit_of(const pass *job, uint64_t key, int key_size) {
-    return key_size ? key >> job->shift & (uint64_t)(job->digits - 1) : key;
-}
-
-PK_INLINE void count_part(const pass job, int64_t part, int key_size) {
-    int32_t *counts = counts_of(&job, part);
-    int64_t begin = job.count * part / job.parts, end = job.count * (part + 1) / job.parts;
-    memset(counts, 0, (size_t)job.digits * sizeof *counts);
-#pragma GCC unroll 4
-    for (int64_t i = begin; i < end; i++)
-        counts[digit_of(&job, key_at(job.keys, i, key_size), key_size)]++;
-}
-
-PK_PHASE void count_digits(const pass *job, pk_span span) {
+PK_PHASE void count_digits(const pass *shared, pk_span span) {
+    const pass job = *shared;
+    const uint64_t mask = (uint64_t)job.digits - 1;
     for (int64_t part = span.begin; part < span.end; part++) {
-        if (job->key_size == 0)
-            count_part(*job, part, 0);
-        else if (job->key_size == 4)
-            count_part(*job, part, 4);
-        else
-            count_part(*job, part, 8);
+        int32_t *counts = counts_of(&job, part);
+        const pk_span items = items_of(&job, part);
+        memset(counts, 0, (size_t)job.digits * sizeof *counts);
+        if (job.entries) {
+#pragma GCC unroll 4
+            for (int64_t i = items.begin; i < items.end; i++)
+                counts[job.entries[i] >> job.shift & mask]++;
+        } else {
+#pragma GCC unroll 4
+            for (int64_t i = items.begin; i < items.end; i++)
+                counts[(int64_t)job.numbers[i] + 1]++;
+        }
     }
 }
 
@@ -73,29 +75,32 @@ static void counts_to_places(const pass job) {
     }
 }
 
-PK_INLINE void move_part(const pass job, int64_t part, int key_size) {
-    int32_t *places = counts_of(&job, part);
-    int64_t begin = job.count * part / job.parts, end = job.count * (part + 1) / job.parts;
-#pragma GCC unroll 2
-    for (int64_t i = begin; i < end; i++) {
-        uint64_t key = key_at(job.keys, i, key_size);
-        int32_t place = places[digit_of(&job, key, key_size)]++;
-        job.new_order[place] = key_size && job.order ? job.order[i] : (int32_t)i;
-        if (key_size == 4)
-            ((uint32_t *)job.new_keys)[place] = (uint32_t)key;
-        if (key_size == 8)
-            ((uint64_t *)job.new_keys)[place] = key;
+PK_INLINE void move_entries(const pass *job, pk_span items, int32_t *places, bool counts_next) {
+    const uint64_t mask = (uint64_t)job->digits - 1;
+#pragma GCC unroll 4
+    for (int64_t i = items.begin; i < items.end; i++) {
+        uint64_t entry = job->entries[i];
+        job->new_entries[(uint32_t)places[entry >> job->shift & mask]++] = entry;
+        if (counts_next)
+            job->next_counts[entry >> job->next_shift & mask]++;
     }
 }
 
-PK_PHASE void move_items(const pass *job, pk_span span) {
+PK_PHASE void move_items(const pass *shared, pk_span span) {
+    const pass job = *shared;
     for (int64_t part = span.begin; part < span.end; part++) {
-        if (job->key_size == 0)
-            move_part(*job, part, 0);
-        else if (job->key_size == 4)
-            move_part(*job, part, 4);
-        else
-            move_part(*job, part, 8);
+        int32_t *places = counts_of(&job, part);
+        const pk_span items = items_of(&job, part);
+        if (job.next_counts) {
+            memset(job.next_counts, 0, (size_t)job.digits * sizeof *job.next_counts);
+            move_entries(&job, items, places, true);
+        } else if (job.entries) {
+            move_entries(&job, items, places, false);
+        } else {
+#pragma GCC unroll 2
+            for (int64_t i = items.begin; i < items.end; i++)
+                job.order[places[(int64_t)job.numbers[i] + 1]++] = (int32_t)i;
+        }
     }
 }
 
@@ -103,7 +108,8 @@ PK_PHASE void move_items(const pass *job, pk_span span) {
 
 static void run_pass(const pk_context *ctx, const pass *job) {
     double part_ns = PASS_NS * (double)job->count / (double)job->parts;
-    PK_LAUNCH(ctx, count_digits, job, job->parts, part_ns);
+    if (!job->is_counted)
+        PK_LAUNCH(ctx, count_digits, job, job->parts, part_ns);
     counts_to_places(*job);
     PK_LAUNCH(ctx, move_items, job, job->parts, part_ns);
 }
@@ -142,15 +148,8 @@ static void sort_clouds(const pk_context *ctx, sorting job) {
                   2 * PASS_NS * (double)small_rows / (double)batch->clouds);
 }
 
-PK_INLINE uint64_t varying_bits(const void *keys, int64_t count, int key_size) {
-    uint64_t first = key_at(keys, 0, key_size), varying = 0;
-    for (int64_t i = 0; i < count; i++)
-        varying |= key_at(keys, i, key_size) ^ first;
-    return varying;
-}
-
 /* Covers the varying bits with digits of `width` bits, and returns how many that took. */
-static int place_digits(uint64_t varying, int width, int shifts[64]) {
+static int place_digits(uint64_t varying, int width, int shifts[32]) {
     int digits = 0;
     do {
         int shift = varying ? __builtin_ctzll(varying) : 0;
@@ -160,48 +159,80 @@ static int place_digits(uint64_t varying, int width, int shifts[64]) {
     return digits;
 }
 
-static void sort_keys(const pk_context *ctx, const sorting *job, int64_t cloud, int worker) {
-    const pk_sorter *sorter = job->sorter;
-    int64_t first = pk_first_item(job->batch, cloud), count = pk_cloud_rows(job->batch, cloud);
-    if (count == 0)
-        return;
-    int size = sorter->key_size;
-    const char *keys = (const char *)job->keys + first * size;
-    if (job->is_signed) {
-        char *raised = (char *)sorter->keys + first * size;
-        for (int64_t i = 0; i < count && size == 4; i++)
-            ((uint32_t *)raised)[i] = (uint32_t)pk_key_plus_one(((const int32_t *)keys)[i]);
-        for (int64_t i = 0; i < count && size == 8; i++)
-            ((uint64_t *)raised)[i] = pk_key_plus_one(((const int64_t *)keys)[i]);
-        keys = raised;
-    }
-    uint64_t varying = size == 4 ? varying_bits(keys, count, 4) : varying_bits(keys, count, 8);
-
+/* Sorts the entries by the `varying` bits of their key word. `step` carries the buffers on. */
+static void sort_word(const pk_context *ctx, pk_entry_list *list, uint32_t varying, pass *step) {
     /* The fewest passes that counters in proportion to the cloud allow, then the narrowest digits
      * that keep to so few. */
-    int shifts[64];
-    int width = (int)pk_min(pk_bit_width((uint64_t)count) + 1, PK_MAX_DIGIT_BITS);
+    int shifts[32];
+    int width = (int)pk_min(pk_bit_width((uint64_t)list->count) + 1, MAX_DIGIT_BITS);
     int passes = place_digits(varying, width, shifts);
     while (width > 1 && place_digits(varying, width - 1, shifts) == passes)
         width--;
     place_digits(varying, width, shifts);
 
-    if (job->is_signed && passes % 2)
-        keys = memcpy((char *)sorter->spare_keys + first * size, keys, (size_t)(count * size));
-
-    pass step = {.count = count, .digits = 1 << width, .keys = keys, .key_size = size};
-    step.parts = pk_parts(ctx, count, PASS_NS);
-    step.last_counts = sorter->counts + (int64_t)worker * PK_MAX_DIGITS;
-    step.counts = step.last_counts + PK_MAX_DIGITS;
+    step->digits = 1 << width;
     for (int i = 0; i < passes; i++) {
-        bool to_result = (passes - i) % 2;
-        step.shift = shifts[i];
-        step.new_keys = (char *)(to_result ? sorter->keys : sorter->spare_keys) + first * size;
-        step.new_order = (to_result ? sorter->order : sorter->spare_order) + first;
-        run_pass(ctx, &step);
-        step.keys = step.new_keys;
-        step.order = step.new_order;
+        /* Threads cannot count ahead, since they cannot tell whose part an entry will land in. */
+        bool counts_next = step->parts == 1 && i + 1 < passes;
+        step->entries = list->entries;
+        step->shift = 32 + shifts[i];
+        step->next_shift = counts_next ? 32 + shifts[i + 1] : 0;
+        step->next_counts = counts_next ? step->counts : NULL;
+        run_pass(ctx, step);
+
+        uint64_t *sorted = step->new_entries;
+        step->new_entries = list->entries;
+        list->entries = sorted;
+        step->count = list->count;
+        step->packed = NULL;
+        step->is_counted = counts_next;
+        if (counts_next) {
+            step->counts = step->last_counts;
+            step->last_counts = step->next_counts;
+        }
     }
+}
+
+static void sort_keys(const pk_context *ctx, const sorting *job, int64_t cloud, int worker) {
+    const pk_sorter *sorter = job->sorter;
+    int64_t first = pk_first_item(job->batch, cloud), rows = pk_cloud_rows(job->batch, cloud);
+    if (rows == 0)
+        return;
+    pk_entry_list list = {.keys = (const char *)job->keys + first * sorter->key_size,
+                          .key_size = sorter->key_size,
+                          .is_signed = job->is_signed,
+                          .rows = rows,
+                          .part_count = pk_parts(ctx, rows, PASS_NS / 2),
+                          .parts = sorter->parts + worker,
+                          .entries = (uint64_t *)sorter->spare[0] + first,
+                          .sorted_keys = (char *)sorter->keys + first * sorter->key_size,
+                          .order = sorter->order + first};
+    const uint64_t varying = pk_pack_entries(ctx, &list);
+
+    int32_t *counts = sorter->counts + (int64_t)worker * 2 * MAX_DIGITS;
+    pass step = {.count = rows,
+                 .parts = list.part_count,
+                 .counts = counts + MAX_DIGITS,
+                 .last_counts = counts,
+                 .new_entries = (uint64_t *)sorter->spare[1] + first,
+                 .packed = list.parts};
+    sort_word(ctx, &list, (uint32_t)varying, &step);
+    if (varying >> 32) {
+        pk_load_high_words(ctx, &list);
+        sort_word(ctx, &list, (uint32_t)(varying >> 32), &step);
+    }
+    pk_unpack_entries(ctx, &list);
+}
+
+pk_sorter pk_reserve_sorter(pk_context *ctx, pk_batch batch, int key_size) {
+    pk_sorter sorter = {.batch = batch, .key_size = key_size};
+    sorter.keys = pk_reserve(ctx, batch.total, (size_t)key_size);
+    sorter.order = pk_reserve(ctx, batch.total, sizeof(int32_t));
+    sorter.spare[0] = pk_reserve(ctx, batch.total, sizeof(uint64_t));
+    sorter.spare[1] = pk_reserve(ctx, batch.total, sizeof(uint64_t));
+    sorter.counts = pk_reserve(ctx, (int64_t)ctx->threads * 2 * MAX_DIGITS, sizeof(int32_t));
+    sorter.parts = pk_reserve(ctx, ctx->threads, sizeof *sorter.parts);
+    return sorter;
 }
 
 void pk_sort(pk_context *ctx, const pk_sorter *sorter, const void *keys) {
@@ -232,8 +263,8 @@ static void sort_into_bins(const pk_context *ctx, const sorting *job, int64_t cl
                  .digits = pk_cloud_rows(&bins->bins, cloud) + 1,
                  .counts = bins->counts,
                  .last_counts = pk_bin_starts(bins, cloud),
-                 .keys = (const int32_t *)job->keys + first,
-                 .new_order = bins->order + first};
+                 .numbers = (const int32_t *)job->keys + first,
+                 .order = bins->order + first};
     step.parts = pk_min(pk_parts(ctx, step.count, PASS_NS),
                         1 + COUNTERS_PER_ITEM * step.count / step.digits);
     run_pass(ctx, &step);

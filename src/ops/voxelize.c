@@ -17,12 +17,9 @@ typedef struct voxelization {
     pk_view points;
     int64_t max_points, max_voxels;
 
-    /* Each array has a row for each point, though a cloud's runs and voxels fill only its first. */
     pk_unique unique;
-    int32_t *starts;  /* by run */
-    int32_t *runs;    /* by point: the run that it is the first of, or -1 */
-    pk_marks firsts;  /* the points that have such a run */
-    members *members; /* by voxel */
+    pk_marks firsts;  /* the points that are the first of their run */
+    members *members; /* by voxel, from each cloud's first item on */
 
     int64_t capacity; /* no cloud has more voxels */
     pk_view voxels, means, cells, point_counts;
@@ -31,46 +28,28 @@ typedef struct voxelization {
 
 /* Numbering */
 
-/* The items are the points, and then the clouds. */
-PK_PHASE void clear_runs(const voxelization *job, pk_span span) {
-    const int64_t total = job->unique.sorter.batch.total, end = pk_min(span.end, total);
-    int32_t *runs = job->runs;
-    for (int64_t item = span.begin; item < end; item += PK_LANES)
-        vi_store_first(runs + item, vi_splat(-1), end - item);
-    for (int64_t cloud = pk_max(span.begin - total, 0); cloud < span.end - total; cloud++) {
+/* The items are the words of marks, and then the clouds. */
+PK_PHASE void start_counts(const voxelization *restrict job, pk_span span) {
+    const pk_batch *batch = &job->unique.sorter.batch;
+    const int64_t words = job->firsts.word_count;
+    for (int64_t word = span.begin; word < pk_min(span.end, words); word += PK_LANES)
+        vi_store_first(job->firsts.words + word, vi_splat(0), pk_min(span.end, words) - word);
+    for (int64_t cloud = pk_max(span.begin - words, 0); cloud < span.end - words; cloud++) {
+        int64_t first = pk_first_item(batch, cloud), end = pk_first_item(batch, cloud + 1);
         job->voxel_counts[cloud] =
             (int32_t)pk_min(pk_run_count(&job->unique, cloud), job->max_voxels);
         int32_t *dropped = job->dropped + REASONS * cloud;
-        dropped[OFF_GRID] = (int32_t)pk_cloud_rows(&job->unique.sorter.batch, cloud);
+        dropped[OFF_GRID] = (int32_t)(pk_first_mark(&job->unique.heads, first, end) - first);
         dropped[OVER_MAX_VOXELS] = dropped[OVER_MAX_POINTS] = 0;
     }
 }
 
-PK_PHASE void note_first_points(const voxelization *job, pk_span span) {
-    const pk_marks heads = job->unique.heads;
+PK_PHASE void mark_first_points(const voxelization *job, pk_span span) {
+    const pk_marks heads = job->unique.heads, firsts = job->firsts;
     PK_FOR_EACH_PIECE (piece, &job->unique.sorter.batch, span) {
         const int32_t *order = job->unique.sorter.order + piece.first;
-        int32_t *starts = job->starts + piece.first, *runs = job->runs + piece.first;
-        int32_t run = pk_marks_between(&heads, piece.first, piece.first + piece.begin);
-        const int32_t first_run = run;
-        PK_FOR_EACH_MARK (mark, &heads, piece) {
-            starts[run] = (int32_t)mark.row;
-            runs[order[mark.row]] = run++;
-        }
-        if (first_run == 0 && run > 0)
-            job->dropped[REASONS * piece.cloud + OFF_GRID] = starts[0];
-    }
-}
-
-/* The items are words. */
-PK_PHASE void mark_first_points(const voxelization *job, pk_span span) {
-    const int64_t total = job->unique.sorter.batch.total;
-    for (int64_t word = span.begin; word < span.end; word++) {
-        const int32_t *runs = job->runs + word * PK_WORD_BITS;
-        uint32_t marks = 0;
-        for (int64_t i = 0; i < pk_min(PK_WORD_BITS, total - word * PK_WORD_BITS); i += PK_LANES)
-            marks |= vm_bits(vi_lt(vi_splat(-1), vi_load(runs + i))) << i;
-        job->firsts.words[word] = marks;
+        PK_FOR_EACH_MARK (head, &heads, piece)
+            pk_set_mark(&firsts, piece.first + order[head.row]);
     }
 }
 
@@ -91,21 +70,23 @@ PK_INLINE void describe_voxel(const voxelization *job, pk_piece piece, int64_t v
         pk_store_integer(row + axis * job->cells.channel_stride, job->cells.type, cell[axis]);
 }
 
+/* In the sorted order, so that only stores go to scattered places and nothing waits for them. */
 PK_PHASE void number_voxels(const voxelization *restrict job, pk_span span) {
     const pk_batch *batch = &job->unique.sorter.batch;
     PK_FOR_EACH_PIECE (piece, batch, span) {
-        const int32_t *starts = job->starts + piece.first, *runs = job->runs + piece.first;
-        const int32_t rows = (int32_t)pk_cloud_rows(batch, piece.cloud);
-        const int32_t last_run = pk_run_count(&job->unique, piece.cloud) - 1;
-        int64_t voxel = pk_marks_between(&job->firsts, piece.first, piece.first + piece.begin);
+        const int64_t cloud_end = pk_first_item(batch, piece.cloud + 1);
+        const uint32_t earlier_voxels = pk_marks_before(&job->firsts, piece.first);
         int32_t over_max_voxels = 0, over_max_points = 0;
-        PK_FOR_EACH_MARK (mark, &job->firsts, piece) {
-            int32_t run = runs[mark.row];
-            int32_t length = (run == last_run ? rows : starts[run + 1]) - starts[run];
-            members kept = {starts[run], (int32_t)pk_min(length, job->max_points)};
+        PK_FOR_EACH_MARK (head, &job->unique.heads, piece) {
+            int64_t item = piece.first + head.row;
+            int64_t first_point = piece.first + job->unique.sorter.order[item];
+            int64_t voxel = pk_marks_before(&job->firsts, first_point) - earlier_voxels;
+            int32_t length =
+                (int32_t)(pk_first_mark(&job->unique.heads, item + 1, cloud_end) - item);
+            members kept = {(int32_t)head.row, (int32_t)pk_min(length, job->max_points)};
             if (voxel < job->max_voxels) {
                 over_max_points += length - kept.count;
-                describe_voxel(job, piece, voxel++, kept);
+                describe_voxel(job, piece, voxel, kept);
             } else {
                 over_max_voxels += length;
             }
@@ -133,6 +114,19 @@ PK_INLINE source source_of(const voxelization *job, int64_t cloud) {
     int64_t count = job->voxel_counts[cloud];
     return (source){count > 0 ? pk_row(&job->points, cloud, 0) : NULL,
                     job->unique.sorter.order + first, job->members + first, count};
+}
+
+/* Voxels come in no order of their keys, so both their lists and their points miss the cache. */
+PK_INLINE void prefetch_later_voxels(source from, int64_t voxel, int64_t stride) {
+    const int64_t ahead = 8;
+    if (PK_LANES == 1 || voxel + 2 * ahead >= from.voxel_count)
+        return;
+    __builtin_prefetch(from.order + from.members[voxel + 2 * ahead].begin);
+    const members soon = from.members[voxel + ahead];
+    PK_UNROLL
+    for (int slot = 0; slot < 4; slot++)
+        __builtin_prefetch(from.points +
+                           from.order[soon.begin + pk_min(slot, soon.count - 1)] * stride);
 }
 
 /* Slots `begin` up to `end` of one voxel, in any layout. `size` is a constant. */
@@ -171,8 +165,6 @@ PK_PHASE void write_slots(const voxelization *restrict job, pk_span span) {
     }
 }
 
-enum { VECTOR_BYTES = 4 * PK_LANES };
-
 /* `chunk` is a constant, and at most `bytes`; the last one may overlap the one before. */
 PK_INLINE void copy_points(source from, members kept, int64_t stride, char *to, int64_t bytes,
                            int64_t chunk) {
@@ -184,25 +176,35 @@ PK_INLINE void copy_points(source from, members kept, int64_t stride, char *to, 
     }
 }
 
-/* Whether a point and a voxel are each one block of bytes, the latter at least a vector long. */
+/* Whether each point is one block of bytes, and so are all of a cloud's voxels. */
 static bool has_solid_voxels(const voxelization *job) {
     const int64_t size = pk_size_of(job->points.type), bytes = job->points.channels * size;
     return job->points.channel_stride == size && job->voxels.channel_stride == size &&
-           job->voxels.sample_stride == bytes && job->max_points * bytes >= VECTOR_BYTES;
+           job->voxels.sample_stride == bytes && job->voxels.row_stride == job->max_points * bytes;
 }
 
-/* The items are voxels. Clearing all of one costs less than a branch on how much is padding. */
+/* Small enough to stay in the first cache until its points arrive. */
+#define CLEARED_BYTES 16384
+
+/* The items are voxels. Clearing many at once costs less than finding the padding of each. */
 PK_PHASE void write_solid_voxels(const voxelization *restrict job, pk_span span) {
-    const int64_t bytes = job->voxels.sample_stride, voxel_bytes = bytes * job->max_points;
+    const int64_t bytes = job->voxels.sample_stride, voxel_bytes = job->voxels.row_stride;
     const int64_t stride = job->points.row_stride;
     const pk_batch batch = pk_fixed_batch(job->points.clouds, job->capacity);
     PK_FOR_EACH_PIECE (piece, &batch, span) {
         const source from = source_of(job, piece.cloud);
-        for (int64_t voxel = piece.begin; voxel < pk_min(piece.end, from.voxel_count); voxel++) {
-            char *to = pk_row(&job->voxels, piece.cloud, voxel);
-            for (int64_t at = 0; at < voxel_bytes; at += VECTOR_BYTES)
-                vi_store(to + pk_min(at, voxel_bytes - VECTOR_BYTES), vi_splat(0));
-            if (bytes >= 16)
+        const int64_t end = pk_min(piece.end, from.voxel_count);
+        char *voxels = pk_row(&job->voxels, piece.cloud, 0);
+        for (int64_t voxel = piece.begin, cleared = voxel; voxel < end; voxel++) {
+            char *to = voxels + voxel * voxel_bytes;
+            if (PK_LANES > 1 && voxel == cleared) {
+                cleared = pk_min(end, voxel + CLEARED_BYTES / voxel_bytes + 1);
+                memset(to, 0, (size_t)((cleared - voxel) * voxel_bytes));
+            }
+            prefetch_later_voxels(from, voxel, stride);
+            if (bytes == 16)
+                copy_points(from, from.members[voxel], stride, to, 16, 16);
+            else if (bytes > 16)
                 copy_points(from, from.members[voxel], stride, to, bytes, 16);
             else
                 copy_points(from, from.members[voxel], stride, to, bytes, 4);
@@ -210,32 +212,51 @@ PK_PHASE void write_solid_voxels(const voxelization *restrict job, pk_span span)
     }
 }
 
+PK_INLINE void average_doubles(const voxelization *job, source from, members kept, char *to) {
+    for (int64_t c = 0; c < job->points.channels; c++) {
+        const char *plane = from.points + c * job->points.channel_stride;
+        double sum = 0;
+        for (int64_t i = kept.begin; i < kept.begin + kept.count; i++)
+            sum += *(const pk_any_f64 *)(plane + from.order[i] * job->points.row_stride);
+        *(pk_any_f64 *)(to + c * job->means.channel_stride) = sum / kept.count;
+    }
+}
+
+/* Below `roomy_rows`, a whole vector may be read at any channel; the extra lanes are not stored. */
+PK_INLINE void average_floats(const voxelization *job, source from, members kept, char *to,
+                              int64_t roomy_rows, pk_type type) {
+    const int64_t channels = job->points.channels, step = job->points.channel_stride;
+    const int64_t to_step = job->means.channel_stride;
+    for (int64_t c = 0; c < channels; c += PK_LANES) {
+        vf sum = vf_splat(0);
+        for (int64_t i = kept.begin; i < kept.begin + kept.count; i++) {
+            const char *point = from.points + from.order[i] * job->points.row_stride + c * step;
+            sum += from.order[i] < roomy_rows ? vf_load_as(point, type)
+                                              : vf_load_elements(point, type, step, channels - c);
+        }
+        vf_store_elements(to + c * to_step, type, to_step, sum / (float)kept.count, channels - c);
+    }
+}
+
 /* The items are voxels. */
 PK_PHASE void write_means(const voxelization *restrict job, pk_span span) {
     const pk_batch batch = pk_fixed_batch(job->points.clouds, job->capacity);
     const pk_type type = job->points.type;
-    const int64_t channels = job->points.channels, stride = job->points.row_stride;
-    const int64_t step = job->points.channel_stride, to_step = job->means.channel_stride;
+    const int64_t size = pk_size_of(type), stride = job->points.row_stride;
+    const bool in_rows = job->points.channel_stride == size && stride >= size && stride <= 1024;
     PK_FOR_EACH_PIECE (piece, &batch, span) {
         const source from = source_of(job, piece.cloud);
+        const int64_t roomy_rows =
+            in_rows ? pk_cloud_rows(&job->unique.sorter.batch, piece.cloud) - PK_LANES : 0;
         for (int64_t voxel = piece.begin; voxel < pk_min(piece.end, from.voxel_count); voxel++) {
-            const int32_t *rows = from.order + from.members[voxel].begin;
-            const int32_t count = from.members[voxel].count;
             char *to = pk_row(&job->means, piece.cloud, voxel);
-            for (int64_t c = 0; c < channels && type != PK_FLOAT64; c += PK_LANES) {
-                vf sum = vf_splat(0);
-                for (int32_t i = 0; i < count; i++)
-                    sum += vf_load_elements(from.points + rows[i] * stride + c * step, type, step,
-                                            channels - c);
-                vf_store_elements(to + c * to_step, type, to_step, sum / (float)count,
-                                  channels - c);
-            }
-            for (int64_t c = 0; c < channels && type == PK_FLOAT64; c++) {
-                double sum = 0;
-                for (int32_t i = 0; i < count; i++)
-                    sum += *(const pk_any_f64 *)(from.points + rows[i] * stride + c * step);
-                *(pk_any_f64 *)(to + c * to_step) = sum / count;
-            }
+            prefetch_later_voxels(from, voxel, stride);
+            if (type == PK_FLOAT64)
+                average_doubles(job, from, from.members[voxel], to);
+            else if (type == PK_FLOAT32)
+                average_floats(job, from, from.members[voxel], to, roomy_rows, PK_FLOAT32);
+            else
+                average_floats(job, from, from.members[voxel], to, roomy_rows, type);
         }
     }
 }
@@ -246,7 +267,7 @@ static void write_voxels(pk_context *ctx, const voxelization *job) {
         PK_LAUNCH(ctx, write_means, job, voxels, 10);
     if (!pk_is_given(&job->voxels))
         return;
-    if (!pk_is_gpu(ctx) && has_solid_voxels(job))
+    if (PK_LANES > 1 && has_solid_voxels(job))
         PK_LAUNCH(ctx, write_solid_voxels, job, voxels,
                   5 + 0.1 * (double)(job->max_points * channels));
     else
@@ -288,8 +309,6 @@ static void reserve(pk_context *ctx, voxelization *job, const pk_view *points,
     const pk_batch batch = pk_batch_of(&job->points);
     job->capacity = pk_min(job->max_voxels, pk_most_rows(&batch));
     job->unique = pk_reserve_unique(ctx, batch, pk_key_type(&job->space));
-    job->starts = pk_reserve(ctx, batch.total, sizeof *job->starts);
-    job->runs = pk_reserve(ctx, batch.total, sizeof *job->runs);
     job->firsts = pk_reserve_marks(ctx, batch.total);
     job->members = pk_reserve(ctx, batch.total, sizeof *job->members);
 
@@ -328,9 +347,8 @@ PK_OPERATOR(pk_voxelize, (ctx, points, grid, max_points, max_voxels, outputs),
     const int64_t total = pk_total_rows(&points);
     pk_find_voxel_keys(ctx, &job.space, &job.points, keys, pk_key_type(&job.space));
     pk_find_unique(ctx, &job.unique, keys);
-    PK_LAUNCH(ctx, clear_runs, &job, total + points.clouds, 0.1);
-    PK_LAUNCH(ctx, note_first_points, &job, total, 0.6);
-    PK_LAUNCH(ctx, mark_first_points, &job, job.firsts.word_count, 4);
+    PK_LAUNCH(ctx, start_counts, &job, job.firsts.word_count + points.clouds, 0.1);
+    PK_LAUNCH(ctx, mark_first_points, &job, total, 1);
     pk_count_marks(ctx, &job.firsts);
     PK_LAUNCH(ctx, number_voxels, &job, total, 1.5);
     write_voxels(ctx, &job);

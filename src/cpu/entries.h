@@ -1,0 +1,39 @@
+/* What the CPU's radix sort moves. An entry is 32 bits of a key above a payload, so that one store
+ * moves both. Scans arrive in order, with many neighbours sharing a key; an entry then stands for
+ * a streak of up to PK_LANES such rows, and its payload is row * PK_LANES + length - 1. */
+#ifndef PK_CPU_ENTRIES_H
+#define PK_CPU_ENTRIES_H
+
+#include "blocks/sort.h"
+
+/* One thread's share of a cloud. */
+typedef struct pk_sort_part {
+    _Alignas(64) int64_t entries; /* packing leaves these where the part's rows begin */
+    uint64_t ones, zeros;         /* the bits that are 1 in some key, and those that are 0 */
+    int64_t first_row, end_row;   /* where its sorted entries unpack to */
+} pk_sort_part;
+
+/* One cloud's keys and results. */
+typedef struct pk_entry_list {
+    const char *keys;
+    int key_size;
+    bool is_signed, has_streaks;
+    int64_t rows, count, part_count;
+    pk_sort_part *parts;
+    uint64_t *entries;
+    void *sorted_keys;
+    int32_t *order;
+} pk_entry_list;
+
+#define pk_pack_entries PK_VARIANT(pk_pack_entries)
+#define pk_load_high_words PK_VARIANT(pk_load_high_words)
+#define pk_unpack_entries PK_VARIANT(pk_unpack_entries)
+
+/* Makes entries of the keys' low words, sets `count`, and returns the bits in which keys differ. */
+uint64_t pk_pack_entries(const pk_context *ctx, pk_entry_list *list);
+
+/* These two need the entries in one piece, as any pass of the sort leaves them. */
+void pk_load_high_words(const pk_context *ctx, const pk_entry_list *list);
+void pk_unpack_entries(const pk_context *ctx, const pk_entry_list *list);
+
+#endif
