@@ -19,8 +19,8 @@ typedef struct workload {
 
 static const workload key_workloads[] = {
     {"scan", SCAN, &fine, PK_FLOAT32},         {"sweeps", SWEEPS, &fine, PK_FLOAT32},
-    {"front", FRONT, &fine, PK_FLOAT32},       {"scan_int64", SCAN, &finest, PK_FLOAT32},
-    {"scan_float16", SCAN, &fine, PK_FLOAT16},
+    {"room", ROOM, &fine, PK_FLOAT32},         {"front", FRONT, &fine, PK_FLOAT32},
+    {"scan_int64", SCAN, &finest, PK_FLOAT32}, {"scan_float16", SCAN, &fine, PK_FLOAT16},
 };
 
 static pk_view key_shape(const workload *w) {

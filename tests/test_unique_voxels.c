@@ -117,9 +117,17 @@ Test(unique_voxels, keys_of_every_width_scattered_or_in_runs) {
 Test(unique_voxels, large_batches) {
     FOR_EACH_FORM (form)
         if (form.step <= (is_quick() ? 1 : 3))
-            check(random_keys(&form.random, batch_for(&form, is_quick() ? 2100 : 17000, 0),
+            check(random_keys(&form.random, batch_for(&form, 2100, 0),
                               form.step == 2 ? PK_INT64 : PK_INT32, 1e8, 0.5),
                   ALL_OUTPUTS);
+}
+
+Test(unique_voxels, a_cloud_large_enough_for_the_widest_digits) {
+    rng source = {3};
+    for (int wide = 0; wide < (is_quick() ? 1 : 2); wide++)
+        check(random_keys(&source, one_cloud(is_quick() ? 17000 : 50000),
+                          wide ? PK_INT64 : PK_INT32, wide ? 0x1p41 : 0x1p27, 0),
+              1U << 4);
 }
 
 Test(unique_voxels, equal_keys_and_extreme_ones) {

@@ -94,12 +94,22 @@ PK_INLINE void store_keys(const keying *job, int64_t item, vxyz offset, int64_t 
     }
 }
 
-PK_INLINE vxyz read_offsets(const keying *job, const char *row, int64_t count) {
-    const double *min = job->space.min;
-    if (job->points.type == PK_FLOAT64)
-        return vxyz_read_relative(&job->points, row, count, min);
-    vxyz point = vxyz_read(&job->points, row, count);
+PK_INLINE vxyz less_min(vxyz point, const double min[3]) {
     return (vxyz){point.x - (float)min[0], point.y - (float)min[1], point.z - (float)min[2]};
+}
+
+/* The usual case, as a loop with no decisions in it. Returns the first row that it leaves. */
+PK_INLINE int64_t find_usual_keys(keying job, pk_piece piece, const char *rows) {
+    const int64_t stride = job.points.row_stride;
+    int64_t row = piece.begin;
+    if (job.points.type != PK_FLOAT32 || job.points.channel_stride != 4 || stride < 4 ||
+        stride > 1024 || job.key_type != PK_INT32)
+        return row;
+    for (; row + PK_LANES < piece.end; row += PK_LANES) {
+        vxyz point = vxyz_read(&job.points, rows + row * stride, PK_LANES + 1);
+        store_keys(&job, piece.first + row, less_min(point, job.space.min), PK_LANES);
+    }
+    return row;
 }
 
 PK_PHASE void find_keys(const keying *shared, pk_span span) {
@@ -107,10 +117,13 @@ PK_PHASE void find_keys(const keying *shared, pk_span span) {
     const pk_batch batch = pk_batch_of(&job.points);
     PK_FOR_EACH_PIECE (piece, &batch, span) {
         const char *rows = pk_row(&job.points, piece.cloud, 0);
-        for (int64_t row = piece.begin; row < piece.end; row += PK_LANES) {
+        for (int64_t row = find_usual_keys(job, piece, rows); row < piece.end; row += PK_LANES) {
+            const char *from = rows + row * job.points.row_stride;
             int64_t left = piece.end - row;
-            store_keys(&job, piece.first + row,
-                       read_offsets(&job, rows + row * job.points.row_stride, left), left);
+            vxyz offset = job.points.type == PK_FLOAT64
+                              ? vxyz_read_relative(&job.points, from, left, job.space.min)
+                              : less_min(vxyz_read(&job.points, from, left), job.space.min);
+            store_keys(&job, piece.first + row, offset, left);
         }
     }
 }

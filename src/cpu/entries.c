@@ -12,7 +12,8 @@ typedef struct words {
 
 PK_INLINE uint64_t wide_key(const pk_entry_list *list, int64_t row) {
     int64_t key = ((const int64_t *)list->keys)[row];
-    return list->is_signed ? pk_key_plus_one(key) : (uint64_t)key;
+    /* pk_key_plus_one() without a branch on is_signed, which would keep loops from vectorising. */
+    return (uint64_t)pk_max(key, list->is_signed ? -1 : INT64_MIN) + list->is_signed;
 }
 
 /* Lanes from `count` on repeat the last key. */
@@ -25,8 +26,9 @@ PK_INLINE words read_keys(const pk_entry_list *list, int64_t row, int64_t count,
                        vi_splat(0)};
     }
     uint32_t low[PK_LANES] = {0}, high[PK_LANES] = {0};
+#pragma omp simd
     for (int64_t i = 0; i < PK_LANES; i++) {
-        uint64_t key = wide_key(list, row + pk_min(i, count - 1));
+        uint64_t key = wide_key(list, row + (count < PK_LANES ? pk_min(i, count - 1) : i));
         low[i] = (uint32_t)key;
         high[i] = (uint32_t)(key >> 32);
     }
@@ -134,14 +136,22 @@ PK_INLINE uint32_t row_of(const pk_entry_list *list, uint64_t entry) {
     return list->has_streaks ? (uint32_t)entry / PK_LANES : (uint32_t)entry;
 }
 
-PK_PHASE void load_high_words(const pk_entry_list *shared, pk_span span) {
-    const pk_entry_list list = *shared;
-    for (uint64_t *entry = list.entries + span.begin; entry < list.entries + span.end; entry++)
-        *entry = wide_key(&list, row_of(&list, *entry)) >> 32 << 32 | (uint32_t)*entry;
+typedef struct reload {
+    pk_entry_list list;
+    int shift;
+} reload;
+
+PK_PHASE void load_high_bits(const reload *shared, pk_span span) {
+    const reload job = *shared;
+    uint64_t *entries = job.list.entries;
+    for (int64_t i = span.begin; i < span.end; i++)
+        entries[i] = wide_key(&job.list, row_of(&job.list, entries[i])) >> job.shift << 32 |
+                     (uint32_t)entries[i];
 }
 
-void pk_load_high_words(const pk_context *ctx, const pk_entry_list *list) {
-    PK_LAUNCH(ctx, load_high_words, list, list->count, ROW_NS);
+void pk_load_high_bits(const pk_context *ctx, const pk_entry_list *list, int shift) {
+    reload job = {*list, shift};
+    PK_LAUNCH(ctx, load_high_bits, &job, list->count, ROW_NS);
 }
 
 PK_PHASE void unpack_rows(const pk_entry_list *shared, pk_span span) {

@@ -26,14 +26,15 @@ typedef struct pk_entry_list {
 } pk_entry_list;
 
 #define pk_pack_entries PK_VARIANT(pk_pack_entries)
-#define pk_load_high_words PK_VARIANT(pk_load_high_words)
+#define pk_load_high_bits PK_VARIANT(pk_load_high_bits)
 #define pk_unpack_entries PK_VARIANT(pk_unpack_entries)
 
 /* Makes entries of the keys' low words, sets `count`, and returns the bits in which keys differ. */
 uint64_t pk_pack_entries(const pk_context *ctx, pk_entry_list *list);
 
-/* These two need the entries in one piece, as any pass of the sort leaves them. */
-void pk_load_high_words(const pk_context *ctx, const pk_entry_list *list);
+/* These two need the entries in one piece, as any pass of the sort leaves them. The first gives
+ * each entry the bits of its 8-byte key from `shift` on. */
+void pk_load_high_bits(const pk_context *ctx, const pk_entry_list *list, int shift);
 void pk_unpack_entries(const pk_context *ctx, const pk_entry_list *list);
 
 #endif

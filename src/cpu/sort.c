@@ -1,9 +1,6 @@
 /* Sorting on a CPU: counting passes, one for bins and one for each digit of a key. */
 #include "entries.h"
 
-#define MAX_DIGIT_BITS 11
-#define MAX_DIGITS (1 << MAX_DIGIT_BITS)
-
 /* Counting by several threads takes a set of counters each; this many for each item is the most
  * that pays. */
 #define COUNTERS_PER_ITEM 4
@@ -75,31 +72,51 @@ static void counts_to_places(const pass job) {
     }
 }
 
-PK_INLINE void move_entries(const pass *job, pk_span items, int32_t *places, bool counts_next) {
+typedef enum cargo { ROWS, ENTRIES, COUNTED_ENTRIES } cargo;
+
+/* Taking all the places before any is written keeps a counter's load from waiting on the address
+ * of the store before it, which comes from another counter. */
+#define MOVED_AT_ONCE 8
+
+PK_INLINE void move_few(const pass *job, int32_t *counts, int64_t first, int count, cargo kind) {
     const uint64_t mask = (uint64_t)job->digits - 1;
-#pragma GCC unroll 4
-    for (int64_t i = items.begin; i < items.end; i++) {
-        uint64_t entry = job->entries[i];
-        job->new_entries[(uint32_t)places[entry >> job->shift & mask]++] = entry;
-        if (counts_next)
+    uint32_t places[MOVED_AT_ONCE];
+    PK_UNROLL
+    for (int i = 0; i < count; i++)
+        places[i] = (uint32_t)counts[kind == ROWS ? (uint64_t)job->numbers[first + i] + 1
+                                                  : job->entries[first + i] >> job->shift & mask]++;
+    PK_UNROLL
+    for (int i = 0; i < count; i++) {
+        if (kind == ROWS) {
+            job->order[places[i]] = (int32_t)(first + i);
+            continue;
+        }
+        uint64_t entry = job->entries[first + i];
+        job->new_entries[places[i]] = entry;
+        if (kind == COUNTED_ENTRIES)
             job->next_counts[entry >> job->next_shift & mask]++;
     }
 }
 
-PK_PHASE void move_items(const pass *shared, pk_span span) {
-    const pass job = *shared;
+PK_INLINE void move_part(const pass job, int64_t part, cargo kind) {
+    int32_t *counts = counts_of(&job, part);
+    const pk_span items = items_of(&job, part);
+    int64_t item = items.begin;
+    for (; item + MOVED_AT_ONCE <= items.end; item += MOVED_AT_ONCE)
+        move_few(&job, counts, item, MOVED_AT_ONCE, kind);
+    for (; item < items.end; item++)
+        move_few(&job, counts, item, 1, kind);
+}
+
+PK_PHASE void move_items(const pass *job, pk_span span) {
     for (int64_t part = span.begin; part < span.end; part++) {
-        int32_t *places = counts_of(&job, part);
-        const pk_span items = items_of(&job, part);
-        if (job.next_counts) {
-            memset(job.next_counts, 0, (size_t)job.digits * sizeof *job.next_counts);
-            move_entries(&job, items, places, true);
-        } else if (job.entries) {
-            move_entries(&job, items, places, false);
+        if (job->next_counts) {
+            memset(job->next_counts, 0, (size_t)job->digits * sizeof *job->next_counts);
+            move_part(*job, part, COUNTED_ENTRIES);
+        } else if (job->entries) {
+            move_part(*job, part, ENTRIES);
         } else {
-#pragma GCC unroll 2
-            for (int64_t i = items.begin; i < items.end; i++)
-                job.order[places[(int64_t)job.numbers[i] + 1]++] = (int32_t)i;
+            move_part(*job, part, ROWS);
         }
     }
 }
@@ -123,6 +140,7 @@ typedef struct sorting {
     const pk_bins *bins;
     const void *keys;
     bool is_signed;
+    int widest; /* digit */
     int64_t large_rows;
 } sorting;
 
@@ -148,6 +166,18 @@ static void sort_clouds(const pk_context *ctx, sorting job) {
                   2 * PASS_NS * (double)small_rows / (double)batch->clouds);
 }
 
+/* The widest digit for a thread with so many entries. Counters beyond the first cache pay only
+ * where there are more entries than counters. */
+static int widest_digit(int64_t entries) {
+    int bits = pk_bit_width((uint64_t)entries);
+    return (int)pk_max(pk_min(bits + 1, 11), pk_min(bits - 1, 14));
+}
+
+/* No cloud that a thread sorts alone, and no part of one, has wider digits. */
+static int widest_in_batch(const pk_context *ctx, const pk_batch *batch) {
+    return (int)pk_max(11, widest_digit(batch->total / ctx->threads));
+}
+
 /* Covers the varying bits with digits of `width` bits, and returns how many that took. */
 static int place_digits(uint64_t varying, int width, int shifts[32]) {
     int digits = 0;
@@ -160,11 +190,10 @@ static int place_digits(uint64_t varying, int width, int shifts[32]) {
 }
 
 /* Sorts the entries by the `varying` bits of their key word. `step` carries the buffers on. */
-static void sort_word(const pk_context *ctx, pk_entry_list *list, uint32_t varying, pass *step) {
-    /* The fewest passes that counters in proportion to the cloud allow, then the narrowest digits
-     * that keep to so few. */
+static void sort_word(const pk_context *ctx, pk_entry_list *list, uint32_t varying, int width,
+                      pass *step) {
+    /* The fewest passes that `width` allows, then the narrowest digits that keep to so few. */
     int shifts[32];
-    int width = (int)pk_min(pk_bit_width((uint64_t)list->count) + 1, MAX_DIGIT_BITS);
     int passes = place_digits(varying, width, shifts);
     while (width > 1 && place_digits(varying, width - 1, shifts) == passes)
         width--;
@@ -209,17 +238,22 @@ static void sort_keys(const pk_context *ctx, const sorting *job, int64_t cloud, 
                           .order = sorter->order + first};
     const uint64_t varying = pk_pack_entries(ctx, &list);
 
-    int32_t *counts = sorter->counts + (int64_t)worker * 2 * MAX_DIGITS;
+    int32_t *counts = sorter->counts + ((int64_t)worker * 2 << job->widest);
     pass step = {.count = rows,
                  .parts = list.part_count,
-                 .counts = counts + MAX_DIGITS,
+                 .counts = counts + ((int64_t)1 << job->widest),
                  .last_counts = counts,
                  .new_entries = (uint64_t *)sorter->spare[1] + first,
                  .packed = list.parts};
-    sort_word(ctx, &list, (uint32_t)varying, &step);
-    if (varying >> 32) {
-        pk_load_high_words(ctx, &list);
-        sort_word(ctx, &list, (uint32_t)(varying >> 32), &step);
+    const int width = (int)pk_min(widest_digit(list.count / list.part_count), job->widest);
+
+    /* Keys that do not fit an entry are sorted by their low bits, and then by the rest. */
+    const int bits = pk_bit_width(varying),
+              split = bits > 32 ? (int)pk_max(2 * width, bits - 32) : 32;
+    sort_word(ctx, &list, (uint32_t)(varying & (((uint64_t)1 << split) - 1)), width, &step);
+    if (bits > 32) {
+        pk_load_high_bits(ctx, &list, split);
+        sort_word(ctx, &list, (uint32_t)(varying >> split), width, &step);
     }
     pk_unpack_entries(ctx, &list);
 }
@@ -230,18 +264,25 @@ pk_sorter pk_reserve_sorter(pk_context *ctx, pk_batch batch, int key_size) {
     sorter.order = pk_reserve(ctx, batch.total, sizeof(int32_t));
     sorter.spare[0] = pk_reserve(ctx, batch.total, sizeof(uint64_t));
     sorter.spare[1] = pk_reserve(ctx, batch.total, sizeof(uint64_t));
-    sorter.counts = pk_reserve(ctx, (int64_t)ctx->threads * 2 * MAX_DIGITS, sizeof(int32_t));
+    sorter.counts =
+        pk_reserve(ctx, (int64_t)ctx->threads * 2 << widest_in_batch(ctx, &batch), sizeof(int32_t));
     sorter.parts = pk_reserve(ctx, ctx->threads, sizeof *sorter.parts);
     return sorter;
 }
 
+static void sort_batch(const pk_context *ctx, const pk_sorter *sorter, const void *keys,
+                       bool is_signed) {
+    sort_clouds(ctx,
+                (sorting){sort_keys, &sorter->batch, .sorter = sorter, .keys = keys,
+                          .is_signed = is_signed, .widest = widest_in_batch(ctx, &sorter->batch)});
+}
+
 void pk_sort(pk_context *ctx, const pk_sorter *sorter, const void *keys) {
-    sort_clouds(ctx, (sorting){sort_keys, &sorter->batch, .sorter = sorter, .keys = keys});
+    sort_batch(ctx, sorter, keys, false);
 }
 
 void pk_sort_signed(pk_context *ctx, const pk_sorter *sorter, const void *keys) {
-    sort_clouds(ctx, (sorting){sort_keys, &sorter->batch, .sorter = sorter, .keys = keys,
-                               .is_signed = true});
+    sort_batch(ctx, sorter, keys, true);
 }
 
 pk_bins pk_reserve_bins(pk_context *ctx, pk_batch items, pk_batch bins) {

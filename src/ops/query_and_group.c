@@ -29,7 +29,12 @@ PK_INLINE void store_offsets(const pk_view *to, char *slot, const vf offsets[3],
     for (int axis = 0; axis < 3; axis++)
         vf_store_as(is_whole ? slot + axis * to->channel_stride : (char *)lanes[axis], type,
                     offsets[axis]);
-    for (int64_t i = 0; !is_whole && i < pk_min(count, PK_LANES); i++) {
+    if (is_whole)
+        return;
+    PK_UNROLL
+    for (int i = 0; i < PK_LANES; i++) {
+        if (i >= count)
+            break;
         PK_UNROLL
         for (int axis = 0; axis < 3; axis++)
             pk_copy_element(slot + i * to->sample_stride + axis * to->channel_stride,

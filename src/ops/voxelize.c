@@ -53,23 +53,6 @@ PK_PHASE void mark_first_points(const voxelization *job, pk_span span) {
     }
 }
 
-PK_INLINE void describe_voxel(const voxelization *job, pk_piece piece, int64_t voxel,
-                              members kept) {
-    job->members[piece.first + voxel] = kept;
-    if (pk_is_given(&job->point_counts))
-        pk_store_integer(pk_row(&job->point_counts, piece.cloud, voxel), job->point_counts.type,
-                         kept.count);
-    if (!pk_is_given(&job->cells))
-        return;
-    int32_t cell[3];
-    pk_cell_of_key(&job->space, (uint64_t)pk_sorted_key(&job->unique, piece.first + kept.begin),
-                   pk_key_type(&job->space) == PK_INT64, cell);
-    char *row = pk_row(&job->cells, piece.cloud, voxel);
-    PK_UNROLL
-    for (int axis = 0; axis < 3; axis++)
-        pk_store_integer(row + axis * job->cells.channel_stride, job->cells.type, cell[axis]);
-}
-
 /* In the sorted order, so that only stores go to scattered places and nothing waits for them. */
 PK_PHASE void number_voxels(const voxelization *restrict job, pk_span span) {
     const pk_batch *batch = &job->unique.sorter.batch;
@@ -86,7 +69,7 @@ PK_PHASE void number_voxels(const voxelization *restrict job, pk_span span) {
             members kept = {(int32_t)head.row, (int32_t)pk_min(length, job->max_points)};
             if (voxel < job->max_voxels) {
                 over_max_points += length - kept.count;
-                describe_voxel(job, piece, voxel, kept);
+                job->members[piece.first + voxel] = kept;
             } else {
                 over_max_voxels += length;
             }
@@ -114,6 +97,31 @@ PK_INLINE source source_of(const voxelization *job, int64_t cloud) {
     int64_t count = job->voxel_counts[cloud];
     return (source){count > 0 ? pk_row(&job->points, cloud, 0) : NULL,
                     job->unique.sorter.order + first, job->members + first, count};
+}
+
+/* The items are voxels. */
+PK_PHASE void write_cells_and_counts(const voxelization *shared, pk_span span) {
+    const pk_view cells = shared->cells, counts = shared->point_counts;
+    const pk_voxel_space space = shared->space;
+    const pk_unique unique = shared->unique;
+    const pk_batch batch = pk_fixed_batch(shared->points.clouds, shared->capacity);
+    PK_FOR_EACH_PIECE (piece, &batch, span) {
+        const source from = source_of(shared, piece.cloud);
+        const int64_t first = pk_first_item(&unique.sorter.batch, piece.cloud);
+        const int64_t end = pk_min(piece.end, from.voxel_count);
+        for (int64_t voxel = piece.begin; voxel < end && pk_is_given(&counts); voxel++)
+            pk_store_integer(pk_row(&counts, piece.cloud, voxel), counts.type,
+                             from.members[voxel].count);
+        for (int64_t voxel = piece.begin; voxel < end && pk_is_given(&cells); voxel++) {
+            int32_t cell[3];
+            int64_t key = pk_sorted_key(&unique, first + from.members[voxel].begin);
+            pk_cell_of_key(&space, (uint64_t)key, pk_key_type(&space) == PK_INT64, cell);
+            char *row = pk_row(&cells, piece.cloud, voxel);
+            PK_UNROLL
+            for (int axis = 0; axis < 3; axis++)
+                pk_store_integer(row + axis * cells.channel_stride, cells.type, cell[axis]);
+        }
+    }
 }
 
 /* Voxels come in no order of their keys, so both their lists and their points miss the cache. */
@@ -263,6 +271,8 @@ PK_PHASE void write_means(const voxelization *restrict job, pk_span span) {
 
 static void write_voxels(pk_context *ctx, const voxelization *job) {
     const int64_t voxels = job->points.clouds * job->capacity, channels = job->points.channels;
+    if (pk_is_given(&job->cells) || pk_is_given(&job->point_counts))
+        PK_LAUNCH(ctx, write_cells_and_counts, job, voxels, 3);
     if (pk_is_given(&job->means))
         PK_LAUNCH(ctx, write_means, job, voxels, 10);
     if (!pk_is_given(&job->voxels))
