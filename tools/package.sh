@@ -1,0 +1,103 @@
+# Checking the library as its users get it. Sourced by ./dev.
+
+expect_example_output() {
+    [[ $("$@") == "near point 0: 0 and 2" ]] || fail "$1 did not print what the README says"
+}
+
+# check_size FILE KILOBYTES DESCRIPTION
+check_size() {
+    strip -o stripped "$1"
+    local size=$(($(stat -c %s stripped) / 1000))
+    ((size < $2)) || fail "stripped, $1 takes $size KB; the limit is $2"
+    say "$3: $size KB stripped"
+}
+
+check_installation() {
+    local library=$1/lib/libpointkern.so
+    [[ $(readelf -d "$library") == *'[libpointkern.so.0]'* ]] || fail "the soname is missing"
+    if nm -D --defined-only "$library" | grep -v ' pk_'; then fail "those symbols lack the prefix"; fi
+    if readelf -d "$library" | grep NEEDED | grep -vE '\[(lib(c|m|gomp)\.so|ld-linux)'; then
+        fail "the library may need only libc, libm and OpenMP"
+    fi
+    echo '#include <pointkern/pointkern.h>' >header.c
+    cc -std=c11 -Wall -Wextra -Wpedantic -Werror "-I$1/include" -fsyntax-only header.c
+    c++ -std=c++17 -Wall -Wextra -Wpedantic -Werror "-I$1/include" -fsyntax-only -x c++ header.c
+    check_size "$library" 1500 "all backends"
+}
+
+use_pkg_config() {
+    local -x PKG_CONFIG_PATH=$1/lib/pkgconfig
+    local shared static
+    read -ra shared < <(pkg-config --cflags --libs pointkern)
+    read -ra static < <(pkg-config --static --cflags --libs pointkern)
+    cc main.c -o shared "${shared[@]}" "-Wl,-rpath,$1/lib"
+    cc main.c -o static "${static[@]/#-lpointkern/-l:libpointkern.a}"
+    expect_example_output ./shared
+    expect_example_output ./static
+}
+
+use_cmake() {
+    cat >CMakeLists.txt <<'END'
+cmake_minimum_required(VERSION 3.16)
+project(user C)
+find_package(pointkern 0.1 REQUIRED)
+add_executable(user main.c)
+target_link_libraries(user pointkern::pointkern)
+END
+    quietly cmake -G Ninja -B by-cmake "-DCMAKE_PREFIX_PATH=$1"
+    quietly ninja -C by-cmake
+    expect_example_output by-cmake/user
+}
+
+use_wrap() {
+    mkdir subprojects
+    printf '[wrap-git]\nurl = file://%s\nrevision = head\n[provide]\ndependency_names = pointkern\n' \
+        "$1" >subprojects/pointkern.wrap
+    echo "project('user', 'c')
+executable('user', 'main.c', dependencies: dependency('pointkern'))" >meson.build
+    quietly meson setup by-wrap --force-fallback-for pointkern -Dpointkern:backends=portable
+    quietly ninja -C by-wrap
+    expect_example_output by-wrap/user
+}
+
+# With the widest single backend that this CPU runs, and without OpenMP.
+use_archive() {
+    local backend=portable
+    grep -qw avx2 /proc/cpuinfo && backend=avx2
+    [[ $(uname -m) == aarch64 ]] && backend=neon
+    quietly meson setup to-dist "$1" -Dbenchmarks=disabled
+    quietly meson dist -C to-dist --no-tests --formats gztar
+    tar xf to-dist/meson-dist/*.tar.gz
+    quietly meson setup by-archive pointkern-[0-9]* -Dbackends=$backend -Dopenmp=false -Dbenchmarks=disabled
+    quietly ninja -C by-archive examples/readme_program
+    expect_example_output by-archive/examples/readme_program
+    check_size by-archive/src/libpointkern.so 500 "$backend alone"
+}
+
+command_package_check() (
+    need "${TEST_PACKAGES[@]}" libpng-dev g++ cmake git
+    work=$(mktemp -d)
+    trap 'rm -rf "$work"' EXIT
+
+    # A repository of the working tree, since a wrap and an archive take only what is committed.
+    mkdir "$work/source"
+    sources | tar --create --ignore-failed-read --files-from - | tar --extract -C "$work/source"
+    git -C "$work/source" init --quiet
+    git -C "$work/source" add --all
+    git -C "$work/source" -c user.name=dev -c user.email=dev@localhost commit --quiet -m Snapshot
+
+    configure build-dev -Dtests=enabled -Dexamples=enabled --prefix /pointkern --libdir lib
+    build build-dev
+    quietly meson install -C build-dev --no-rebuild --destdir "$work"
+    prefix=$work/pointkern
+    sed -i "s|^prefix=.*|prefix=$prefix|" "$prefix/lib/pkgconfig/pointkern.pc"
+    cp build-dev/examples/readme_program.c "$work/main.c"
+
+    cd "$work" || exit
+    check_installation "$prefix"
+    use_pkg_config "$prefix"
+    use_cmake "$prefix"
+    use_wrap "$work/source"
+    use_archive "$work/source"
+    say "the README's program runs through pkg-config, CMake, a Meson wrap and the archive"
+)
