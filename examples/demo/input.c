@@ -42,7 +42,8 @@ static const char *other_format(const char *bytes, size_t size) {
         if (!strncmp(bytes, marks[i][0], strlen(marks[i][0])))
             return marks[i][1];
     size_t text = 0;
-    while (text < size && (isprint((unsigned char)bytes[text]) || isspace((unsigned char)bytes[text])))
+    while (text < size &&
+           (isprint((unsigned char)bytes[text]) || isspace((unsigned char)bytes[text])))
         text++;
     return text >= 64 || (text == size && size > 16) ? "a text file" : NULL;
 }
@@ -59,7 +60,8 @@ void read_points(const char *path, int64_t columns, frame *into) {
     if (format)
         errx(1, "%s is %s; convert it to raw float32 rows first", path, format);
     if (size % row_size)
-        errx(1, "%s is truncated, or does not have %d columns: its %zu bytes end %zu bytes into a row",
+        errx(1,
+             "%s is truncated, or does not have %d columns: its %zu bytes end %zu bytes into a row",
              path, (int)columns, size, size % row_size);
 }
 
@@ -111,8 +113,9 @@ static void parse_box(const char *path, int line, char *fields[FIELDS], float bo
         char *end = NULL;
         box[i] = strtof(fields[i], &end);
         if (end == fields[i] || *end || !isfinite(box[i]))
-            errx(1, "%s:%d: %s is \"%.40s\", not a finite number; a box is x y z dx dy dz yaw%s", path,
-                 line, names[i], fields[i], strpbrk(fields[i], ", ") ? ", with decimal points" : "");
+            errx(1, "%s:%d: %s is \"%.40s\", not a finite number; a box is x y z dx dy dz yaw%s",
+                 path, line, names[i], fields[i],
+                 strpbrk(fields[i], ", ") ? ", with decimal points" : "");
         if (i >= 3 && i < 6 && box[i] < 0)
             errx(1, "%s:%d: the size %s is negative", path, line, names[i]);
     }

@@ -104,7 +104,8 @@ static void report_points(const frame *input, const detection *d) {
     begin_line(d, SAMPLING, "sampling");
     printf("%" PRId64 " farthest points\n", d->sample_count);
     begin_line(d, BALL_QUERY, "ball query");
-    printf("%" PRId64 " neighbours within %g m, at most %d each\n", neighbours, BALL_RADIUS, NEIGHBOURS);
+    printf("%" PRId64 " neighbours within %g m, at most %d each\n", neighbours, BALL_RADIUS,
+           NEIGHBOURS);
     begin_line(d, GROUPING, "grouping");
     printf("%" PRId64 " x %d x %" PRId64 " values\n", d->sample_count, NEIGHBOURS, input->columns);
 }
@@ -125,9 +126,11 @@ static void report_boxes(const frame *input, const detection *d) {
     begin_line(d, POINTS_IN_LABELS, "points in boxes");
     printf("%" PRId64 " points in %" PRId64 " labels\n", inside, input->box_count);
     begin_line(d, NMS, "NMS");
-    printf("%d of %" PRId64 " proposals kept at IoU %g\n", d->kept_count, d->proposal_count, NMS_THRESHOLD);
+    printf("%d of %" PRId64 " proposals kept at IoU %g\n", d->kept_count, d->proposal_count,
+           NMS_THRESHOLD);
     begin_line(d, IOU, "IoU");
-    printf("%.2f by volume, on average, for a label's best kept box\n", total_iou / (double)input->box_count);
+    printf("%.2f by volume, on average, for a label's best kept box\n",
+           total_iou / (double)input->box_count);
     begin_line(d, ROI_POOLING, "RoI pooling");
     printf("%d x %d x %" PRId64 " values; %" PRId64 " boxes are empty\n", d->kept_count, ROI_POINTS,
            input->columns, empty);
@@ -154,7 +157,8 @@ int main(int argc, char **argv) {
         errx(1, "%s", pk_error(NULL));
     printf("pointkern %s, backend %s, threads %d\n", pk_version(),
            pk_backend_name(pk_context_backend(ctx)), pk_context_threads(ctx));
-    printf("%s: %" PRId64 " points\n", chosen.points ? chosen.points : "simulated street", input.point_count);
+    printf("%s: %" PRId64 " points\n", chosen.points ? chosen.points : "simulated street",
+           input.point_count);
     printf("Times are of a second pass%s; the first allocates memory and starts threads.\n\n",
            chosen.context.backend == PK_BACKEND_GPU ? ", with transfers" : "");
     for (int pass = 0; pass < 2; pass++)

@@ -88,6 +88,7 @@ void draw_picture(const char *path, const frame *input, const detection *result)
                        .format = PNG_FORMAT_RGB_COLORMAP,
                        .colormap_entries = COLOURS};
     FILE *file = fopen(path, "wb");
-    if (!file || !png_image_write_to_stdio(&image, file, 0, view.pixels, 0, palette) || fclose(file))
+    if (!file || !png_image_write_to_stdio(&image, file, 0, view.pixels, 0, palette) ||
+        fclose(file))
         err(1, "cannot write %s", path);
 }

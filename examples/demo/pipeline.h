@@ -6,7 +6,13 @@
 
 #include "scene.h"
 
-enum { SAMPLES = 4096, NEIGHBOURS = 32, PROPOSALS_PER_LABEL = 40, MAX_KEPT = 500, ROI_POINTS = 512 };
+enum {
+    SAMPLES = 4096,
+    NEIGHBOURS = 32,
+    PROPOSALS_PER_LABEL = 40,
+    MAX_KEPT = 500,
+    ROI_POINTS = 512
+};
 
 #define BALL_RADIUS 0.8F
 #define NMS_THRESHOLD 0.1F

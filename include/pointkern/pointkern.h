@@ -35,7 +35,7 @@
 #include "regions.h"
 #include "sampling.h"
 #include "search.h"
-#include "voxels.h"
 #include "selection.h"
+#include "voxels.h"
 
 #endif

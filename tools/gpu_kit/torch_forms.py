@@ -94,7 +94,9 @@ def points_in_boxes(points: Tensor, boxes: Tensor) -> Tensor:
 
 def rows(folder: Path, device: str, clouds: int) -> Iterator[tuple[str, list[Form]]]:
     def load(name: str, columns: int, keep: int = 7) -> Tensor:
-        values = torch.frombuffer(bytearray((folder / f"{name}.bin").read_bytes()), dtype=torch.float)
+        values = torch.frombuffer(
+            bytearray((folder / f"{name}.bin").read_bytes()), dtype=torch.float
+        )
         return values.view(-1, columns)[:, :keep].to(device).repeat(clouds, 1, 1)
 
     front, samples, scan = (load(name, 4, 3) for name in ("front", "front_samples", "scan"))
@@ -107,7 +109,10 @@ def rows(folder: Path, device: str, clouds: int) -> Iterator[tuple[str, list[For
         "nearest_neighbors/front_in_4096_k3",
         [lambda: torch.cdist(front, samples).topk(3, largest=False)],
     )
-    yield "farthest_point_sample/front_to_4096", graphed(lambda: farthest_points(front, 4096), device)
+    yield (
+        "farthest_point_sample/front_to_4096",
+        graphed(lambda: farthest_points(front, 4096), device),
+    )
 
     pairs, some = load("proposals_200000_100", 7), load("proposals_2000_50", 7)
     first, second = (half.flatten(0, 1) for half in pairs.chunk(2, 1))
