@@ -127,39 +127,51 @@ PK_PHASE void advance_all(const sweep *job, pk_span span) {
     }
 }
 
-/* The ranks that a team settles together; each lane has `share` in a row. */
-typedef struct window {
-    int64_t cloud, begin, end, share;
-    team_notes *notes;
-} window;
-
-PK_PHASE void settle_share(const sweep *job, window w, int turn, int lane) {
-    const int32_t *slots = job->nms.tree.slots + pk_first_item(&job->nms.tree.batch, w.cloud);
-    const int64_t begin = w.begin + lane * w.share;
-    int32_t kept = 0;
-    for (int64_t rank = begin; rank < pk_min(begin + w.share, w.end) && slots[rank] >= 0; rank++) {
-        int32_t state = advance(job, w.cloud, slots[rank]);
-        kept += state == KEPT;
-        if (state >= 0)
-            write_shared(&w.notes->unsettled[turn], 1);
-    }
-    w.notes->kept_by_lane[lane] = kept;
-    if (lane == 0)
-        write_shared(&w.notes->unsettled[(turn + 1) % 3], 0);
+/* A team settles a window of ranks at a time, of which each lane has this many in a row. */
+PK_INLINE int64_t share_of(int64_t ranks) {
+    return pk_min(pk_divide_up(ranks, PK_TEAM_LANES), MOST_RANKS_PER_LANE);
 }
 
-PK_PHASE void list_share(const sweep *job, window w, int64_t place, int lane) {
+PK_INLINE int64_t ranks_of(const sweep *job, int64_t cloud) {
+    return pk_min(pk_cloud_rows(&job->nms.tree.batch, cloud), job->nms.tree.candidates.most);
+}
+
+PK_INLINE pk_span lane_ranks(const sweep *job, int64_t cloud, int64_t window, int lane) {
+    const int64_t ranks = ranks_of(job, cloud), begin = window + lane * share_of(ranks);
+    return (pk_span){begin, pk_min(begin + share_of(ranks), ranks), lane};
+}
+
+PK_PHASE void settle_share(const sweep *job, team_notes *notes, int64_t cloud, int64_t window,
+                           int turn, int lane) {
+    const int32_t *slots = job->nms.tree.slots + pk_first_item(&job->nms.tree.batch, cloud);
+    const pk_span own = lane_ranks(job, cloud, window, lane);
+    int32_t kept = 0;
+    for (int64_t rank = own.begin; rank < own.end && slots[rank] >= 0; rank++) {
+        int32_t state = advance(job, cloud, slots[rank]);
+        kept += state == KEPT;
+        if (state >= 0)
+            write_shared(&notes->unsettled[turn], 1);
+    }
+    notes->kept_by_lane[lane] = kept;
+    if (lane == 0)
+        write_shared(&notes->unsettled[(turn + 1) % 3], 0);
+}
+
+PK_PHASE void list_share(const sweep *job, team_notes *notes, int64_t cloud, int64_t window,
+                         int64_t place, int lane) {
     const pk_box_tree *tree = &job->nms.tree;
-    const int64_t first = pk_first_item(&tree->batch, w.cloud), begin = w.begin + lane * w.share;
+    const int64_t first = pk_first_item(&tree->batch, cloud);
+    const pk_span own = lane_ranks(job, cloud, window, lane);
+#pragma GCC unroll 8
     for (int earlier = 0; earlier < lane; earlier++)
-        place += w.notes->kept_by_lane[earlier];
-    for (int64_t rank = begin; rank < pk_min(begin + w.share, w.end); rank++) {
+        place += notes->kept_by_lane[earlier];
+    for (int64_t rank = own.begin; rank < own.end; rank++) {
         int32_t slot = tree->slots[first + rank];
         if (slot >= 0 && tree->zeroed[first + slot] == KEPT && place < job->nms.most_kept)
-            pk_write_kept(&job->nms, w.cloud, place++, tree->rows[first + slot]);
+            pk_write_kept(&job->nms, cloud, place++, tree->rows[first + slot]);
     }
     if (lane == PK_TEAM_LANES - 1)
-        write_shared(&w.notes->kept, (int32_t)pk_min(place, job->nms.most_kept));
+        write_shared(&notes->kept, (int32_t)pk_min(place, job->nms.most_kept));
 }
 
 PK_PHASE void begin_cloud(team_notes *notes, int lane) {
@@ -176,25 +188,23 @@ static void settle_clouds(pk_context *ctx, sweep job) {
     const int64_t teams = teams_for(job.nms.tree.batch.clouds);
     PK_FOR_EACH_TEAM (ctx, job, team, teams) {
         for (int64_t cloud = team; cloud < job.nms.tree.batch.clouds; cloud += teams) {
-            const int64_t ranks =
-                pk_min(pk_cloud_rows(&job.nms.tree.batch, cloud), job.nms.tree.candidates.most);
-            window w = {.cloud = cloud, .notes = job.notes + team};
-            w.share = pk_min(pk_divide_up(ranks, PK_TEAM_LANES), MOST_RANKS_PER_LANE);
+            const int64_t ranks = ranks_of(&job, cloud);
+            team_notes *notes = job.notes + team;
             int64_t kept = 0;
             PK_ON_EACH_LANE (lane)
-                begin_cloud(w.notes, lane);
-            for (int turn = 0; w.end < ranks && kept < job.nms.most_kept;) {
-                w.begin = w.end;
-                w.end = pk_min(w.begin + w.share * PK_TEAM_LANES, ranks);
+                begin_cloud(notes, lane);
+            int turn = 0;
+            for (int64_t window = 0; window < ranks && kept < job.nms.most_kept;
+                 window += share_of(ranks) * PK_TEAM_LANES) {
                 /* Each step settles at least the best box that is left. */
                 for (bool unsettled = true; unsettled; turn = (turn + 1) % 3) {
                     PK_ON_EACH_LANE (lane)
-                        settle_share(&job, w, turn, lane);
-                    unsettled = read_shared(&w.notes->unsettled[turn]);
+                        settle_share(&job, notes, cloud, window, turn, lane);
+                    unsettled = read_shared(&notes->unsettled[turn]);
                 }
                 PK_ON_EACH_LANE (lane)
-                    list_share(&job, w, kept, lane);
-                kept = read_shared(&w.notes->kept);
+                    list_share(&job, notes, cloud, window, kept, lane);
+                kept = read_shared(&notes->kept);
             }
             PK_ON_EACH_LANE (lane)
                 end_cloud(&job, cloud, kept, lane);

@@ -113,10 +113,10 @@ PK_INLINE voverlap pk_place_pair(const pk_overlap_rule *rule, const vbox_pair *p
     const vbox a = pair->first, b = pair->second;
     const vf zero = vf_splat(0);
     voverlap o = {.unit = vunit_near(vf_max(vf_max(a.dx, a.dy), vf_max(b.dx, b.dy)))};
-    vf to_half = o.unit.inverse * 0.5F;
+    vf to_half = vf_mul(o.unit.inverse, vf_splat(0.5F));
     vxy half_a = {vf_mul(a.dx, to_half), vf_mul(a.dy, to_half)};
     vxy half_b = {vf_mul(b.dx, to_half), vf_mul(b.dy, to_half)};
-    vf x = pair->x * o.unit.inverse, y = pair->y * o.unit.inverse;
+    vf x = vf_mul(pair->x, o.unit.inverse), y = vf_mul(pair->y, o.unit.inverse);
 
     /* Equal headings give a sine of exactly 0, but a cosine that is only near 1. */
     vxy heading = vbox_turn_into(a, b.cos, b.sin);
@@ -187,7 +187,7 @@ PK_INLINE vf pk_shared_area(const voverlap *o) {
               (pk_edge_integral(front_left, front_right, -cot, -tan, p.own_half) +
                pk_edge_integral(back_right, back_left, -cot, -tan, p.own_half));
     return vf_select(vf_eq(p.sin, vf_splat(0)), o->most_area,
-                     vf_clamp(area, vf_splat(0), o->most_area));
+                     vf_max(vf_min(area, o->most_area), vf_splat(0)));
 }
 
 /* An area or volume in the caller's units. */

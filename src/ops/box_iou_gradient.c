@@ -21,7 +21,7 @@ typedef struct vstretch {
 /* Keeps the part for which |middle + distance * direction| < half. */
 PK_INLINE vstretch clip_to_slab(vstretch part, vf middle, vf direction, vf inverse, vf half) {
     vm is_parallel = vf_eq(direction, vf_splat(0));
-    vf a = (-half - middle) * inverse, b = (half - middle) * inverse;
+    vf a = vf_mul(-half - middle, inverse), b = vf_mul(half - middle, inverse);
     return (vstretch){vf_select(is_parallel, part.from, vf_clamp(vf_min(a, b), part.from, part.to)),
                       vf_select(is_parallel, part.to, vf_clamp(vf_max(a, b), part.from, part.to)),
                       vf_select(is_parallel, step_weight(vf_abs(middle), half), part.weight)};
@@ -92,8 +92,8 @@ PK_INLINE void differentiate(const pk_overlap_rule *rule, const vbox_pair *pair,
         fields[2] = by_height * (top - bottom);
         fields[5] = vf_mul(by_height, pk_box_top(top, origin) - pk_box_bottom(bottom, origin)) +
                     vf_mul(by->size[side], dx * dy);
-        by_area *= o->height;
-        by_own_area *= box.dz * o->z_unit.inverse;
+        by_area = vf_mul(by_area, o->height);
+        by_own_area = vf_mul(by_own_area, box.dz * o->z_unit.inverse);
     }
     fields[0] = by_area * (vf_mul(rates.along, box.cos) - vf_mul(rates.across, box.sin));
     fields[1] = by_area * (vf_mul(rates.along, box.sin) + vf_mul(rates.across, box.cos));
@@ -106,7 +106,9 @@ PK_INLINE void store_rows(const pk_view *view, char *to, const vf fields[7], int
     if (PK_LANES > 1 && view->type == PK_FLOAT32 && view->row_stride != 4) {
         const int64_t stride = view->row_stride, step = view->channel_stride;
         float lanes[7][PK_LANES];
-        memcpy(lanes, fields, sizeof lanes);
+        PK_UNROLL
+        for (int field = 0; field < 7; field++)
+            vf_store(lanes[field], fields[field]);
         for (int64_t i = 0; i < pk_min(count, PK_LANES); i++) {
             PK_UNROLL
             for (int field = 0; field < 7; field++)

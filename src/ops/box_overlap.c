@@ -30,8 +30,9 @@ PK_PHASE void record_boxes(const matrix *job, pk_span span) {
     }
 }
 
-/* A row is filtered this many columns at a time; the queue holds as many again. */
-enum { STRETCH = 32 * PK_LANES };
+/* A row is filtered this many columns at a time; the queue holds as many again, and must fit
+ * the stack of a GPU's lane. */
+enum { STRETCH = PK_LANES > 1 ? 32 * PK_LANES : 16 };
 
 typedef struct pair_queue {
     int32_t rows[2 * STRETCH + PK_LANES], columns[2 * STRETCH + PK_LANES];
@@ -66,9 +67,8 @@ PK_INLINE void clear_elements(char *to, int64_t step, int64_t size, int64_t coun
         vi_store(last, vi_splat(0));
         return;
     }
-    const int64_t zero = 0;
     for (int64_t i = 0; i < count; i++)
-        pk_copy_element(to + i * step, (const char *)&zero, size);
+        pk_store_bits(to + i * step, 0, size);
 }
 
 /* Appends the columns from `begin` to `end` whose bounds meet `own`. */
