@@ -187,7 +187,7 @@ static void nms(bench *b, const void *argument) {
         labels = bench_input(b, pk_array(classes, PK_INT32, w->boxes, 1));
     }
     pk_view *divided[] = {&boxes, &scores, &kept};
-    for (int i = 0; i < LENGTH(divided); i++) {
+    for (int i = 0; i < 3; i++) {
         divided[i]->clouds *= parts;
         divided[i]->rows /= parts;
         divided[i]->cloud_stride = divided[i]->rows * divided[i]->row_stride;

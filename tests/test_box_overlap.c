@@ -238,6 +238,8 @@ Test(box_overlap, thin_near_duplicates_are_accurate) {
                 b[field] = round_to(type, b[field]);
         }
         check_pairs(first, second, bev, PK_FLOAT32);
+        first.batch = second.batch = one_cloud(20);
+        check_matrix(first, second, bev, PK_FLOAT32);
     }
 }
 

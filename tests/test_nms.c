@@ -219,7 +219,7 @@ Test(nms, the_threshold_is_met_to_the_last_bit) {
         task.boxes.z_origin = PK_Z_BOTTOM;
         task.options.measure = (pk_nms_measure)(turn % 3);
         judge by = new_judge(&task, 0);
-        float ious[4];
+        float ious[4] = {0};
         expect_ok(by.ctx, pk_box_overlap(by.ctx, by.boxes, by.boxes,
                                          &(pk_overlap_options){.by_volume = turn % 3 == 2},
                                          pk_array(ious, PK_FLOAT32, 2, 2)));

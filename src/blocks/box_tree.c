@@ -113,7 +113,7 @@ PK_PHASE void make_keys(const pk_box_tree *tree, pk_span span) {
 typedef struct building {
     pk_box_tree tree;
     const int32_t *order; /* NULL if slots are ranks */
-    int below;            /* the last level that is filled */
+    uint8_t below;        /* the last level that is filled */
 } building;
 
 PK_PHASE void fill_slots(const building *job, pk_span span) {

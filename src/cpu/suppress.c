@@ -99,7 +99,7 @@ PK_INLINE int64_t queue_group(sweep *s, int32_t kept, int64_t group, const pk_bo
 /* Queues what lies under a group at level 1 or higher, depth first. */
 PK_INLINE int64_t queue_branch(sweep *s, int32_t kept, int64_t group, const pk_box_query *query,
                                int64_t count) {
-    unsigned untried[PK_MOST_LEVELS];
+    unsigned untried[PK_MOST_LEVELS] = {0};
     int level = s->top;
     unsigned bits = search_group(s, level, group, query);
     for (;;) {
