@@ -253,7 +253,8 @@ static void expect_every(int64_t step, int64_t count, float (*places)[2], const 
         while (right < found && kept[right] == right * step)
             right++;
         cr_assert_eq(right, found);
-        cr_assert_lt(pk_arena_size(ctx), 220 * (size_t)count + 200000);
+        /* A GPU needs the most: it also holds copies of the arrays. */
+        cr_assert_lt(pk_arena_size(ctx), 300 * (size_t)count + 200000);
     }
 }
 
