@@ -10,6 +10,9 @@
 #define CAN_STREAM true
 #endif
 
+/* Rows of up to this many adjacent channels are narrow: a sort would cost more than their sums. */
+#define MOST_STREAMED 16
+
 /* A stream of narrow rows keeps to one thread for each cloud; more than this many do better by
  * sorting together. */
 #define THREADS_TO_SORT 4
@@ -29,9 +32,10 @@ pk_collection pk_reserve_collection(pk_context *ctx, const pk_view *from, const 
     pk_collection job = {.segments = {.from = *from, .to = *to}, .indices = *indices};
     if (CAN_STREAM && fold != PK_FOLD_MAX) {
         /* Wide rows reserve a narrow stream too, so that scratch never shrinks as channels grow. */
-        const bool in_rows = pk_lies_in_rows(from), narrow = to->channels <= PK_NARROW_CHANNELS;
-        job.stream = pk_reserve_stream(ctx, from, indices, fold, to,
-                                       in_rows ? pk_min(to->channels, 1) : to->channels);
+        const bool in_rows = pk_lies_in_rows(from), narrow = to->channels <= MOST_STREAMED;
+        job.stream =
+            pk_reserve_stream(ctx, from, indices, fold, to,
+                              in_rows ? pk_min(to->channels, MOST_STREAMED) : to->channels);
         job.streams = !in_rows || (narrow && ctx->threads <= THREADS_TO_SORT * to->clouds);
     }
     job.segments = job.streams ? job.segments : pk_reserve_segments(ctx, from, fold, to);

@@ -10,8 +10,6 @@
 #define pk_reserve_stream PK_VARIANT(pk_reserve_stream)
 #define pk_run_stream PK_VARIANT(pk_run_stream)
 
-#define PK_NARROW_CHANNELS 4
-
 typedef struct pk_stream {
     pk_view from, to, indices;
     pk_fold fold;
@@ -20,7 +18,7 @@ typedef struct pk_stream {
     int32_t *counts;
 } pk_stream;
 
-/* For at most `channels` of the views' channels. */
+/* Makes room for `channels` channels; it can run only if the views have no more. */
 pk_stream pk_reserve_stream(pk_context *ctx, const pk_view *from, const pk_view *indices,
                             pk_fold fold, const pk_view *to, int64_t channels);
 

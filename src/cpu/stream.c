@@ -5,12 +5,15 @@
 
 /* The channels that one walk adds up: few enough that their totals stay in the cache, and that a
  * cloud has enough such bands to share among threads. */
-#define BAND_CHANNELS (PK_LANES > 8 ? PK_LANES : 8)
+#define BAND_CHANNELS ((PK_LANES + 7) / 8 * 8)
+
+#define NARROW_CHANNELS 4
 
 #define TILE_SLOTS 128
 
-static int64_t band_width(int64_t channels) {
-    return channels <= PK_NARROW_CHANNELS ? PK_NARROW_CHANNELS : BAND_CHANNELS;
+static int64_t band_width(const pk_view *from) {
+    return from->channels <= NARROW_CHANNELS && pk_lies_in_rows(from) ? NARROW_CHANNELS
+                                                                      : BAND_CHANNELS;
 }
 
 /* Each cloud has one more row in front, where index -1 goes without a branch. */
@@ -19,7 +22,7 @@ static int64_t rows_of_totals(const pk_view *to) { return pk_total_rows(to) + to
 pk_stream pk_reserve_stream(pk_context *ctx, const pk_view *from, const pk_view *indices,
                             pk_fold fold, const pk_view *to, int64_t channels) {
     pk_stream stream = {.from = *from, .to = *to, .indices = *indices, .fold = fold};
-    const int64_t width = band_width(channels);
+    const int64_t width = band_width(from);
     const int64_t rows = pk_times(rows_of_totals(to), pk_divide_up(channels, width));
     stream.totals = pk_reserve(ctx, rows, (size_t)(width * pk_size_of(pk_sum_type(to->type))));
     stream.counts = pk_reserve(ctx, fold == PK_FOLD_MEAN ? rows : 0, sizeof(int32_t));
@@ -47,18 +50,18 @@ PK_INLINE void convert(char *to, pk_type to_type, const char *from, pk_type from
 }
 
 /* Returns the tile as rows of `width` values, of the type of the sums. */
-static const char *stage_input(const pk_tile *tile, pk_type type, int64_t width, staging *room) {
+static char *stage_input(const pk_tile *tile, pk_type type, int64_t width, staging *room) {
     const int64_t size = tile->size, count = tile->slots * width;
     const bool in_place = tile->channels == width && tile->channel_stride == size &&
                           tile->slot_stride == width * size && count % PK_LANES == 0;
-    const char *rows = in_place ? tile->data : room->stored;
+    char *rows = in_place ? tile->data : room->stored;
     if (!in_place)
         pk_read_rows(tile, room->stored, width * size);
     if (type == PK_FLOAT16)
         convert((char *)room->widened, PK_FLOAT32, rows, PK_FLOAT16, count);
     if (type == PK_BFLOAT16)
         convert((char *)room->widened, PK_FLOAT32, rows, PK_BFLOAT16, count);
-    return size == 2 ? (const char *)room->widened : rows;
+    return size == 2 ? (char *)room->widened : rows;
 }
 
 /* `weight` is NULL, as a constant, for a plain sum. */
@@ -104,41 +107,59 @@ PK_INLINE void add_slot(const walk to, int64_t slot, const char *row, int64_t wi
         to.counts[index]++;
 }
 
-PK_INLINE void add_rows(const walk to, int64_t first, int64_t count, const char *rows,
-                        int64_t width, int64_t size, pk_fold fold) {
-    for (int64_t i = 0; i < count; i++)
-        add_slot(to, first + i, rows + i * width * size, width, size, fold);
+/* Reads `width` values from each row, however many channels it has. */
+PK_INLINE void add_rows_by(const walk to, int64_t first, const pk_tile rows, int64_t width,
+                           int64_t size, pk_fold fold) {
+    for (int64_t i = 0; i < rows.slots; i++)
+        add_slot(to, first + i, rows.data + i * rows.slot_stride, width, size, fold);
 }
 
-PK_INLINE void add_rows_of(const walk to, int64_t first, int64_t count, const char *rows,
-                           int64_t width, int64_t size, pk_fold fold) {
+PK_INLINE void add_rows_of(const walk to, int64_t first, const pk_tile rows, int64_t width,
+                           int64_t size, pk_fold fold) {
     if (fold == PK_FOLD_WEIGHTED)
-        add_rows(to, first, count, rows, width, size, PK_FOLD_WEIGHTED);
+        add_rows_by(to, first, rows, width, size, PK_FOLD_WEIGHTED);
     else if (fold == PK_FOLD_MEAN)
-        add_rows(to, first, count, rows, width, size, PK_FOLD_MEAN);
+        add_rows_by(to, first, rows, width, size, PK_FOLD_MEAN);
     else
-        add_rows(to, first, count, rows, width, size, PK_FOLD_SUM);
+        add_rows_by(to, first, rows, width, size, PK_FOLD_SUM);
+}
+
+static void add_rows(const pk_stream *job, const walk *to, int64_t first, const pk_tile *rows) {
+    const bool narrow = band_width(&job->from) == NARROW_CHANNELS;
+    if (narrow && rows->size == 8)
+        add_rows_of(*to, first, *rows, NARROW_CHANNELS, 8, job->fold);
+    else if (narrow)
+        add_rows_of(*to, first, *rows, NARROW_CHANNELS, 4, job->fold);
+    else if (rows->size == 8)
+        add_rows_of(*to, first, *rows, BAND_CHANNELS, 8, job->fold);
+    else
+        add_rows_of(*to, first, *rows, BAND_CHANNELS, 4, job->fold);
 }
 
 /* For any layout and type. */
 static void add_staged(const pk_stream *job, const walk *to, int64_t first, const pk_tile *tile,
                        staging *room) {
-    const int64_t width = band_width(job->to.channels);
+    const int64_t width = band_width(&job->from), size = pk_max(tile->size, 4);
     for (int64_t done = 0; done < tile->slots; done += TILE_SLOTS) {
         const pk_tile part = pk_tile_slots(*tile, done, TILE_SLOTS);
-        const char *rows = stage_input(&part, job->from.type, width, room);
-        if (width == BAND_CHANNELS && part.size == 8)
-            add_rows_of(*to, first + done, part.slots, rows, BAND_CHANNELS, 8, job->fold);
-        else if (width == BAND_CHANNELS)
-            add_rows_of(*to, first + done, part.slots, rows, BAND_CHANNELS, 4, job->fold);
-        else if (part.size == 8)
-            add_rows_of(*to, first + done, part.slots, rows, PK_NARROW_CHANNELS, 8, job->fold);
-        else
-            add_rows_of(*to, first + done, part.slots, rows, PK_NARROW_CHANNELS, 4, job->fold);
+        char *values = stage_input(&part, job->from.type, width, room);
+        const pk_tile rows = {values, part.slots, width, width * size, size, size};
+        add_rows(job, to, first + done, &rows);
     }
 }
 
-/* A whole band of adjacent slots goes from its planes to the totals through registers alone, so
+/* Rows that are short of a whole band are read on into their neighbours, and the totals of those
+ * lanes are never used. Returns how many rows that can take without passing the end of the tile. */
+static int64_t add_in_place(const pk_stream *job, const walk *to, int64_t first, pk_tile tile) {
+    const int64_t excess = (band_width(&job->from) - tile.channels) * tile.size;
+    if (tile.size == 2 || tile.slot_stride < 1 || tile.slot_stride > 1024)
+        return 0;
+    tile.slots = pk_max(0, tile.slots - pk_divide_up(excess, tile.slot_stride));
+    add_rows(job, to, first, &tile);
+    return tile.slots;
+}
+
+/* A band of adjacent slots goes from its planes to the totals through registers alone, so
  * the sums overlap the wait for memory. `ahead` is the distance to values that are needed soon. */
 PK_INLINE void add_planes(const walk to, int64_t first, const pk_tile tile, int64_t ahead,
                           pk_type type, pk_fold fold) {
@@ -146,7 +167,9 @@ PK_INLINE void add_planes(const walk to, int64_t first, const pk_tile tile, int6
         vi rows[BAND_CHANNELS];
         PK_UNROLL
         for (int c = 0; c < BAND_CHANNELS; c++) {
-            const char *plane = tile.data + c * tile.channel_stride + done * pk_size_of(type);
+            const int64_t channel =
+                pk_min(c, tile.channels - 1); /* a short band repeats its last */
+            const char *plane = tile.data + channel * tile.channel_stride + done * pk_size_of(type);
             pk_prefetch(plane, ahead);
             rows[c] = vf_bits(vf_load_as(plane, type));
         }
@@ -174,8 +197,10 @@ PK_INLINE void add_planes_of(const walk to, int64_t first, const pk_tile tile, i
 /* Returns how many of the slots it could take. */
 static int64_t add_unstaged(const pk_stream *job, const walk *to, int64_t first,
                             const pk_tile *tile) {
-    if (PK_LANES == 1 || tile->channels < BAND_CHANNELS || tile->slot_stride != tile->size ||
-        tile->size == 8 || job->fold == PK_FOLD_MEAN)
+    if (pk_channels_are_adjacent(&job->from))
+        return add_in_place(job, to, first, *tile);
+    if (PK_LANES == 1 || tile->slot_stride != tile->size || tile->size == 8 ||
+        job->fold == PK_FOLD_MEAN)
         return 0;
     const int64_t ahead = pk_slots_are_even(&job->from) ? 256 : 4 * job->from.row_stride;
     if (job->from.type == PK_FLOAT32)
@@ -208,13 +233,13 @@ static void add_band(const pk_stream *job, const band *part, staging *room) {
 }
 
 static void divide_band(const band part, int64_t rows, bool doubles) {
-    const int64_t groups = part.width / PK_NARROW_CHANNELS;
+    const int64_t groups = part.width / NARROW_CHANNELS;
     for (int64_t row = 0, at = 0; row < rows; row++) {
         const int64_t count = pk_max(part.counts[row], 1);
-        for (int64_t group = 0; group < groups; group++, at += PK_NARROW_CHANNELS) {
-            for (int c = 0; c < PK_NARROW_CHANNELS && doubles; c++)
+        for (int64_t group = 0; group < groups; group++, at += NARROW_CHANNELS) {
+            for (int c = 0; c < NARROW_CHANNELS && doubles; c++)
                 ((double *)part.totals)[at + c] /= (double)count;
-            for (int c = 0; c < PK_NARROW_CHANNELS && !doubles; c++)
+            for (int c = 0; c < NARROW_CHANNELS && !doubles; c++)
                 ((float *)part.totals)[at + c] /= (float)count;
         }
     }
@@ -243,7 +268,7 @@ static void write_band(const pk_stream *job, const band *part, staging *room) {
 
 PK_PHASE void stream_bands(const pk_stream *job, pk_span span) {
     const pk_batch batch = pk_batch_of(&job->to);
-    const int64_t width = band_width(job->to.channels);
+    const int64_t width = band_width(&job->from);
     const int64_t bands = pk_divide_up(job->to.channels, width);
     const int64_t bytes = width * pk_size_of(pk_sum_type(job->to.type));
     staging room;
@@ -267,7 +292,7 @@ PK_PHASE void stream_bands(const pk_stream *job, pk_span span) {
 
 void pk_run_stream(pk_context *ctx, const pk_stream *stream) {
     const pk_view *to = &stream->to;
-    const int64_t bands = pk_divide_up(to->channels, band_width(to->channels));
+    const int64_t bands = pk_divide_up(to->channels, band_width(&stream->from));
     const double rows = (double)(pk_element_count(&stream->indices) + pk_total_rows(to));
     PK_LAUNCH(ctx, stream_bands, stream, to->clouds * bands, 3 * rows / (double)to->clouds);
 }
