@@ -43,7 +43,7 @@ int main(void) {
     if (!simulate_street(1, &street))
         return 1;
 
-    int32_t pillar_count = 0, dropped[3];
+    int32_t pillar_count = 0, dropped[3] = {0};
     const pk_voxelize_outputs outputs = {
         .voxel_counts = pk_array(&pillar_count, PK_INT32, 1, 1),
         .voxels = pk_grouped(pillars, PK_FLOAT32, MAX_PILLARS, MAX_POINTS, COLUMNS),

@@ -114,19 +114,10 @@ Test(voxel_keys, values_that_are_no_key_have_no_cell) {
 }
 
 Test(voxel_keys, map_coordinates_give_the_voxels_of_the_origin) {
-    const double place[3] = {246805, 4002327, 12};
     pk_voxel_grid grid = cube(0.1, -1.875, 1.875), moved_grid = grid;
     rng source = {2};
     table points = random_table(&source, one_cloud(500), 3, PK_FLOAT32, -2, 2);
-    table moved = new_table(points.batch, 3, PK_FLOAT64);
-    for (int64_t i = 0; i < element_count(&points); i++) {
-        points.values[i] = round(points.values[i] * 1024) / 1024;
-        moved.values[i] = points.values[i] + place[i % 3];
-    }
-    for (int axis = 0; axis < 3; axis++) {
-        moved_grid.min[axis] += place[axis];
-        moved_grid.max[axis] += place[axis];
-    }
+    table moved = move_to_map(&points, &moved_grid);
     cr_assert_arr_eq(check(moved, moved_grid, PK_INT32).values,
                      check(points, grid, PK_INT32).values, sizeof(double[500]));
 }

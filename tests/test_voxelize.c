@@ -158,19 +158,10 @@ Test(voxelize, any_output_but_the_counts_may_be_left_out) {
 }
 
 Test(voxelize, map_coordinates_give_the_voxels_of_the_origin) {
-    const double place[3] = {246805, 4002327, 12};
     pk_voxel_grid moved_grid = coarse;
     rng source = {3};
     table points = random_table(&source, one_cloud(300), 3, PK_FLOAT32, -1, 1);
-    table moved = new_table(points.batch, 3, PK_FLOAT64);
-    for (int64_t i = 0; i < element_count(&points); i++) {
-        points.values[i] = round(points.values[i] * 1024) / 1024;
-        moved.values[i] = points.values[i] + place[i % 3];
-    }
-    for (int axis = 0; axis < 3; axis++) {
-        moved_grid.min[axis] += place[axis];
-        moved_grid.max[axis] += place[axis];
-    }
+    table moved = move_to_map(&points, &moved_grid);
     cr_assert_arr_eq(check(moved, moved_grid, 4, 50, ALL_OUTPUTS).cells.values,
                      check(points, coarse, 4, 50, ALL_OUTPUTS).cells.values, sizeof(double[50][3]));
 }

@@ -79,7 +79,7 @@ PK_INLINE void pack_vector(const pk_entry_list *list, packer *to, int64_t row, i
     vi_store(low, keys.low);
     vi_store(payloads, (vi)payload);
 #pragma omp simd
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < pk_min(count, PK_LANES); i++)
         to->next[i] = (uint64_t)low[i] << 32 | payloads[i];
     to->next += made;
 }

@@ -23,7 +23,7 @@ PK_INLINE vf relative_coordinate(const relation *job, const float *plane, float 
 PK_INLINE void store_offsets(const pk_view *to, char *slot, const vf offsets[3], int64_t count,
                              pk_type type) {
     const int64_t size = pk_size_of(type);
-    const bool is_whole = PK_LANES == 1 || (to->sample_stride == size && count >= PK_LANES);
+    const bool is_whole = (to->sample_stride == size && count >= PK_LANES) || PK_LANES == 1;
     int64_t lanes[3][PK_LANES];
     PK_UNROLL
     for (int axis = 0; axis < 3; axis++)

@@ -22,7 +22,8 @@ PK_INLINE void append(char *list, const pk_view *view, int64_t length, int64_t f
     }
     int32_t lanes[PK_LANES] = {0};
     vi_store(lanes, values);
-    for (int i = 0; i < (has_room ? PK_LANES : pk_count_lanes(heads)); i++)
+    const int count = has_room ? PK_LANES : pk_count_lanes(heads);
+    for (int i = 0; i < count && i < PK_LANES; i++)
         pk_store_integer(to + i * view->row_stride, view->type, lanes[i]);
 }
 

@@ -5,6 +5,13 @@
 #include "blocks/voxel_grid.h"
 #include "operator.h"
 
+/* Prefetches and memset are no use to a lane of a GPU. */
+#ifdef PK_OFFLOAD
+#define ON_CPU false
+#else
+#define ON_CPU true
+#endif
+
 enum { OFF_GRID, OVER_MAX_VOXELS, OVER_MAX_POINTS, REASONS };
 
 /* The kept points of a voxel, as places in its cloud's sorted order. */
@@ -94,9 +101,8 @@ typedef struct source {
 
 PK_INLINE source source_of(const voxelization *job, int64_t cloud) {
     int64_t first = pk_first_item(&job->unique.sorter.batch, cloud);
-    int64_t count = job->voxel_counts[cloud];
-    return (source){count > 0 ? pk_row(&job->points, cloud, 0) : NULL,
-                    job->unique.sorter.order + first, job->members + first, count};
+    return (source){pk_row(&job->points, cloud, 0), job->unique.sorter.order + first,
+                    job->members + first, job->voxel_counts[cloud]};
 }
 
 /* The items are voxels. */
@@ -127,7 +133,7 @@ PK_PHASE void write_cells_and_counts(const voxelization *shared, pk_span span) {
 /* Voxels come in no order of their keys, so both their lists and their points miss the cache. */
 PK_INLINE void prefetch_later_voxels(source from, int64_t voxel, int64_t stride) {
     const int64_t ahead = 8;
-    if (PK_LANES == 1 || voxel + 2 * ahead >= from.voxel_count)
+    if (!ON_CPU || voxel + 2 * ahead >= from.voxel_count)
         return;
     __builtin_prefetch(from.order + from.members[voxel + 2 * ahead].begin);
     const members soon = from.members[voxel + ahead];
@@ -205,7 +211,7 @@ PK_PHASE void write_solid_voxels(const voxelization *restrict job, pk_span span)
         char *voxels = pk_row(&job->voxels, piece.cloud, 0);
         for (int64_t voxel = piece.begin, cleared = voxel; voxel < end; voxel++) {
             char *to = voxels + voxel * voxel_bytes;
-            if (PK_LANES > 1 && voxel == cleared) {
+            if (voxel == cleared && ON_CPU) {
                 cleared = pk_min(end, voxel + CLEARED_BYTES / voxel_bytes + 1);
                 memset(to, 0, (size_t)((cleared - voxel) * voxel_bytes));
             }
@@ -269,6 +275,17 @@ PK_PHASE void write_means(const voxelization *restrict job, pk_span span) {
     }
 }
 
+/* A generous max_voxels would leave most threads with nothing but unused rows. A GPU would pay more
+ * for the copy than for its idle lanes. */
+static void tighten_capacity(pk_context *ctx, voxelization *job) {
+    job->capacity = 0;
+    for (int64_t cloud = 0; cloud < job->points.clouds; cloud++) {
+        int32_t count = 0;
+        pk_download(ctx, &count, job->voxel_counts + cloud, sizeof count);
+        job->capacity = pk_max(job->capacity, count);
+    }
+}
+
 static void write_voxels(pk_context *ctx, const voxelization *job) {
     const int64_t voxels = job->points.clouds * job->capacity, channels = job->points.channels;
     if (pk_is_given(&job->cells) || pk_is_given(&job->point_counts))
@@ -277,7 +294,7 @@ static void write_voxels(pk_context *ctx, const voxelization *job) {
         PK_LAUNCH(ctx, write_means, job, voxels, 10);
     if (!pk_is_given(&job->voxels))
         return;
-    if (PK_LANES > 1 && has_solid_voxels(job))
+    if (ON_CPU && has_solid_voxels(job))
         PK_LAUNCH(ctx, write_solid_voxels, job, voxels,
                   5 + 0.1 * (double)(job->max_points * channels));
     else
@@ -361,6 +378,8 @@ PK_OPERATOR(pk_voxelize, (ctx, points, grid, max_points, max_voxels, outputs),
     PK_LAUNCH(ctx, mark_first_points, &job, total, 1);
     pk_count_marks(ctx, &job.firsts);
     PK_LAUNCH(ctx, number_voxels, &job, total, 1.5);
+    if (ON_CPU)
+        tighten_capacity(ctx, &job);
     write_voxels(ctx, &job);
     return pk_finish(ctx);
 }
