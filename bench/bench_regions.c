@@ -14,6 +14,7 @@ typedef struct workload {
     wanted output;
     int64_t samples, channels;
     bool samples_last;
+    pk_reduction reduction;
 } workload;
 
 static const workload searches[] = {
@@ -34,6 +35,18 @@ static const workload point_pools[] = {
     {"front_128_s512_c130_samples_last", FRONT, 128, 20, .type = PK_FLOAT32, true, .samples = 512,
      130, true},
     {"scan_512_s256_c1", SCAN, 512, 50, PK_FLOAT32, true, .samples = 256, 1},
+};
+
+enum { SIDE = 14, CELLS = SIDE * SIDE * SIDE };
+static const int64_t grid[3] = {SIDE, SIDE, SIDE};
+
+static const workload aware_pools[] = {
+    {"front_128_c16_max", FRONT, 128, 20, PK_FLOAT32, true, .channels = 16,
+     .reduction = PK_REDUCE_MAX},
+    {"front_128_c4_mean", FRONT, 128, 20, PK_FLOAT32, true, .channels = 4,
+     .reduction = PK_REDUCE_MEAN},
+    {"front_128_c16_mean_float16", FRONT, 128, 20, PK_FLOAT16, true, .channels = 16,
+     .reduction = PK_REDUCE_MEAN},
 };
 
 static pk_view proposals(bench *b, const workload *w) {
@@ -94,6 +107,27 @@ static void roi_point_pool(bench *b, const void *argument) {
     TIME(b, pk_roi_point_pool(b->ctx, points, features, boxes, w->samples, NULL, pooled, empty,
                               pk_none()));
 }
+
+static void time_aware_pool(bench *b, const workload *w, bool is_gradient) {
+    pk_view points = bench_input(b, points_of(b, w)), boxes = bench_input(b, proposals(b, w));
+    pk_view features = bench_input(b, random_features(b, w, points.rows)), argmax = pk_none();
+    pk_view pooled = bench_output(b, pk_grouped(NULL, w->type, w->boxes, CELLS, w->channels));
+    if (w->reduction == PK_REDUCE_MAX)
+        argmax = bench_output(b, pk_grouped(NULL, PK_INT32, w->boxes, CELLS, w->channels));
+    if (!is_gradient) {
+        TIME(b, pk_roi_aware_pool(b->ctx, points, features, boxes, grid, w->reduction, NULL, pooled,
+                                  argmax));
+        return;
+    }
+    pk_view gradient = bench_output(b, pk_array(NULL, w->type, points.rows, w->channels));
+    bench_check(b, pk_roi_aware_pool(b->ctx, points, features, boxes, grid, w->reduction, NULL,
+                                     pooled, argmax));
+    TIME(b, pk_roi_aware_pool_gradient(b->ctx, pooled, points, boxes, argmax, grid, w->reduction,
+                                       NULL, gradient));
+}
+
+static void aware_pool(bench *b, const void *argument) { time_aware_pool(b, argument, false); }
+static void aware_gradient(bench *b, const void *argument) { time_aware_pool(b, argument, true); }
 
 /* The plain loops take a box at a time, with its sine and cosine worked out once. */
 typedef struct plain_box {
@@ -158,6 +192,55 @@ static void plain_point_pool(bench *b, const void *argument) {
     }
 }
 
+static inline int64_t plain_cell(const plain_box *box) {
+    int64_t cell = 0;
+    for (int axis = 0; axis < 3; axis++) {
+        int64_t step = (int64_t)((box->at[axis] / box->fields[3 + axis] + 0.5F) * SIDE);
+        cell = cell * SIDE + (step < SIDE ? step : SIDE - 1);
+    }
+    return cell;
+}
+
+/* The maximum and its points, or their gradient. */
+static void time_plain_maximum(bench *b, const workload w, bool is_gradient) {
+    const pk_view points = points_of(b, &w), boxes = proposals(b, &w);
+    const size_t size = (size_t)(CELLS * w.channels) * sizeof(float);
+    float *features = random_features(b, &w, points.rows).data,
+          *pooled = bench_memory(b, w.boxes, size);
+    int32_t *argmax = bench_memory(b, w.boxes, size);
+    for (bool forward = true; timer_running(b->clock); forward = !is_gradient) {
+        if (!forward)
+            memset(features, 0, (size_t)(points.rows * w.channels) * sizeof *features);
+        for (int64_t row = 0; row < w.boxes; row++) {
+            plain_box box = plain_box_at(boxes, row);
+            if (forward) {
+                memset(pooled + row * CELLS * w.channels, 0, size);
+                memset(argmax + row * CELLS * w.channels, -1, size);
+            }
+            for (int32_t i = 0; i < points.rows; i++) {
+                if (!holds(&box, points, i))
+                    continue;
+                int64_t at = (row * CELLS + plain_cell(&box)) * w.channels;
+                for (float *f = features + i * w.channels; f < features + (i + 1) * w.channels;
+                     f++, at++) {
+                    if (!forward)
+                        *f += argmax[at] == i ? pooled[at] : 0;
+                    else if (argmax[at] < 0 || *f > pooled[at])
+                        pooled[at] = *f, argmax[at] = i;
+                }
+            }
+        }
+        bench_keep(pooled);
+    }
+}
+
+static void plain_maximum(bench *b, const void *w) {
+    time_plain_maximum(b, *(const workload *)w, false);
+}
+static void plain_gradient(bench *b, const void *w) {
+    time_plain_maximum(b, *(const workload *)w, true);
+}
+
 static void time_filling(bench *b, int64_t size) {
     void *output = memset(bench_memory(b, size, 1), 1, (size_t)size);
     while (timer_running(b->clock))
@@ -174,6 +257,12 @@ static void fill_samples(bench *b, const void *argument) {
     time_filling(b, w->boxes * w->samples * (3 + w->channels) * pk_type_size(w->type));
 }
 
+static void fill_cells(bench *b, const void *argument) {
+    const workload *w = argument;
+    int64_t each = pk_type_size(w->type) + (w->reduction == PK_REDUCE_MAX ? 4 : 0);
+    time_filling(b, w->boxes * CELLS * w->channels * each);
+}
+
 BENCHMARKS(regions) {
     for (const workload *w = searches; w < searches + LENGTH(searches); w++) {
         add_operator("points_in_boxes", w->name, points_in_boxes, w);
@@ -188,4 +277,12 @@ BENCHMARKS(regions) {
         if (w->type == PK_FLOAT32 && !w->samples_last)
             add_baseline("roi_point_pool", w->name, "plain_loop", plain_point_pool, w);
     }
+    for (const workload *w = aware_pools; w < aware_pools + LENGTH(aware_pools); w++) {
+        add_operator("roi_aware_pool", w->name, aware_pool, w);
+        add_baseline("roi_aware_pool", w->name, "memory_floor", fill_cells, w);
+        add_operator("roi_aware_pool_gradient", w->name, aware_gradient, w);
+    }
+    add_baseline("roi_aware_pool", aware_pools->name, "plain_loop", plain_maximum, aware_pools);
+    add_baseline("roi_aware_pool_gradient", aware_pools->name, "plain_loop", plain_gradient,
+                 aware_pools);
 }

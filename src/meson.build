@@ -13,6 +13,7 @@ core_sources = files(
 backend_sources = files(
   'blocks/ball.c',
   'blocks/bind.c',
+  'blocks/box_cells.c',
   'blocks/collect.c',
   'blocks/box_tree.c',
   'blocks/fill.c',
@@ -35,6 +36,8 @@ backend_sources = files(
   'ops/nearest_neighbors.c',
   'ops/nms.c',
   'ops/points_in_boxes.c',
+  'ops/roi_aware_pool.c',
+  'ops/roi_aware_pool_gradient.c',
   'ops/roi_point_pool.c',
   'ops/unique_voxels.c',
   'ops/voxel_cells.c',

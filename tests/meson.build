@@ -15,6 +15,7 @@ suites = [
   'nearest_neighbors',
   'nms',
   'points_in_boxes',
+  'roi_aware_pool',
   'roi_point_pool',
   'unique_voxels',
   'voxel_keys',

@@ -41,4 +41,40 @@ PK_API pk_status pk_roi_point_pool(pk_context *context, pk_view points, pk_view 
                                    const pk_roi_point_pool_options *options, pk_view pooled,
                                    pk_view empty, pk_view indices);
 
+typedef struct pk_roi_aware_pool_options {
+    /* Above 0, a cell keeps only this many points, the first by index. mmcv and OpenPCDet keep
+     * max_pts_per_voxel - 1, which is 127 by default. */
+    int64_t points_per_cell;
+    int64_t reserved[4];
+} pk_roi_aware_pool_options;
+
+/* Divides each box into cells[0] x cells[1] x cells[2] equal cells along its own x, y and z, and
+ * takes the maximum, mean or sum of the features in each. Cell (i, j, k) is sample
+ * (i * cells[1] + j) * cells[2] + k, and a box has at most 2^31 - 1 of them. A cell with no point
+ * gives zeros. A maximum ignores NaN, so a channel that has only NaN gives zero too.
+ *
+ *   features  (points, channels), of any floating-point type
+ *   pooled    (boxes, cells, channels), of the features' type
+ *   argmax    (boxes, cells, channels), optional, for PK_REDUCE_MAX only: the lowest point that
+ *             holds the maximum, or -1 if none does */
+PK_API pk_status pk_roi_aware_pool(pk_context *context, pk_view points, pk_view features,
+                                   pk_view boxes, const int64_t cells[3], pk_reduction reduction,
+                                   const pk_roi_aware_pool_options *options, pk_view pooled,
+                                   pk_view argmax);
+
+/* Writes each point the sum, over the boxes in ascending order, of the gradient of the cell that
+ * kept it: whole for a sum, over the cell's count for a mean, and for a maximum only in the
+ * channels where `argmax` names the point. The points, boxes, parameters and options are those
+ * given to pk_roi_aware_pool().
+ *
+ *   pooled_gradient   (boxes, cells, channels)
+ *   argmax            (boxes, cells, channels), from pk_roi_aware_pool(), for PK_REDUCE_MAX; else
+ *                     pk_none()
+ *   feature_gradient  (points, channels), of the same type */
+PK_API pk_status pk_roi_aware_pool_gradient(pk_context *context, pk_view pooled_gradient,
+                                            pk_view points, pk_view boxes, pk_view argmax,
+                                            const int64_t cells[3], pk_reduction reduction,
+                                            const pk_roi_aware_pool_options *options,
+                                            pk_view feature_gradient);
+
 #endif

@@ -2,6 +2,7 @@
 
 #include "blocks/bind.h"
 #include "blocks/network.h"
+#include "blocks/sine.h"
 #include "core/check.h"
 
 /* One round: each segment of each row gives its k smallest values to the next round. */
@@ -86,7 +87,7 @@ static void sort_close_doubles(const char *values, int64_t stride, int32_t *tags
     }
 }
 
-static __attribute__((noinline, nonnull)) void sort_entries(int32_t *keys, int32_t *tags,
+PK_RARE_PATH __attribute__((nonnull)) void sort_entries(int32_t *keys, int32_t *tags,
                                                             int64_t count) {
     pk_sort_list(keys, tags, count);
 }
