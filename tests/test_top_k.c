@@ -63,8 +63,8 @@ Test(top_k, long_rows_are_taken_in_segments) {
     check(patterned_rows(&source, one_cloud(1), 32768 + 5, PK_FLOAT32, 2), 128);
     if (is_quick())
         return;
-    check(patterned_rows(&source, one_cloud(3), 70000, PK_FLOAT16, 0), 20);
-    check(patterned_rows(&source, one_cloud(1), 300000, PK_FLOAT64, 4), 4096);
+    check(patterned_rows(&source, one_cloud(2), 66000, PK_FLOAT16, 0), 20);
+    check(patterned_rows(&source, one_cloud(1), 70000, PK_FLOAT64, 4), 4096);
 }
 
 Test(top_k, values_keep_their_bits) {

@@ -57,16 +57,50 @@ typedef struct pk_located {
     int32_t rows[PK_MEMBER_ROOM], cells[PK_MEMBER_ROOM];
 } pk_located;
 
+/* Enough points that their scalar stores have landed before the vector loads. */
+enum { PK_OFFSETS_AT_ONCE = PK_LANES > 1 ? 64 : 1 };
+
+/* From the reader's box to some rows of its cloud. `type` is a constant where speed matters. */
+PK_INLINE void pk_find_offsets(const pk_regions *all, const pk_member_reader *reader,
+                               const int32_t *rows, int64_t count, pk_type type,
+                               float offsets[3][PK_OFFSETS_AT_ONCE]) {
+    const char *cloud = pk_row(&all->points, reader->cloud, 0);
+    const int64_t stride = all->points.row_stride, step = all->points.channel_stride;
+    const double *centre = all->centres ? all->centres + 3 * reader->item : NULL;
+    const pk_region *region = &all->regions[reader->item];
+    const float position[3] = {region->x, region->y, region->z};
+    for (int64_t i = 0; i < count; i++) {
+        PK_UNROLL
+        for (int axis = 0; axis < 3; axis++) {
+            double value = pk_load_double(cloud + rows[i] * stride + axis * step, type);
+            offsets[axis][i] =
+                centre ? (float)(value - centre[axis]) : (float)value - position[axis];
+        }
+    }
+    for (int axis = 0; count % PK_LANES && axis < 3; axis++)
+        for (int64_t i = count; i % PK_LANES; i++)
+            offsets[axis][i] = 0;
+}
+
 /* Returns how many; 0 after the last. */
 PK_INLINE int64_t pk_locate_members(const pk_box_cells *cells, pk_member_reader *reader,
                                     pk_located *found) {
     const pk_regions *all = &cells->members.regions;
+    const pk_region region = all->regions[reader->item];
+    const int32_t along[3] = {cells->along[0], cells->along[1], cells->along[2]};
     const int64_t count = pk_read_members(reader, found->rows);
-    for (int64_t at = 0; at < count; at += PK_LANES) {
-        vxyz offset = pk_offsets_of_rows(all, reader, found->rows + at, count - at);
-        const pk_region *region = &all->regions[reader->item];
-        vi_store(found->cells + at,
-                 pk_cell_in(region, cells->along, pk_in_frame_of(region, offset)));
+    for (int64_t done = 0; done < count; done += PK_OFFSETS_AT_ONCE) {
+        const int64_t some = pk_min(count - done, PK_OFFSETS_AT_ONCE);
+        float offsets[3][PK_OFFSETS_AT_ONCE];
+        if (pk_is_plain(all))
+            pk_find_offsets(all, reader, found->rows + done, some, PK_FLOAT32, offsets);
+        else
+            pk_find_offsets(all, reader, found->rows + done, some, all->points.type, offsets);
+        for (int64_t at = 0; at < some; at += PK_LANES) {
+            vxyz offset = vxyz_load((pk_planes){offsets[0], offsets[1], offsets[2]}, at);
+            vi_store(found->cells + done + at,
+                     pk_cell_in(&region, along, pk_in_frame_of(&region, offset)));
+        }
     }
     return count;
 }

@@ -7,6 +7,7 @@
 #define pk_check_indices PK_VARIANT(pk_check_indices)
 #define pk_reserve_gather PK_VARIANT(pk_reserve_gather)
 #define pk_run_gather PK_VARIANT(pk_run_gather)
+#define pk_run_gather_pair PK_VARIANT(pk_run_gather_pair)
 
 /* Fails the call unless each index is -1 or a row of its cloud in `source`. `indices` is bound as
  * dense int32, and `fault` is one reserved word. */
@@ -25,5 +26,8 @@ pk_gather pk_reserve_gather(pk_context *ctx, const pk_view *from, const int32_t 
                             const pk_view *to);
 
 void pk_run_gather(pk_context *ctx, const pk_gather *gather);
+
+/* Two gathers into different channels of one array, which a CPU then brings to its cache once. */
+void pk_run_gather_pair(pk_context *ctx, const pk_gather pair[2]);
 
 #endif

@@ -12,9 +12,12 @@ pk_members pk_reserve_members(pk_context *ctx, const pk_view *points, const pk_v
     return members;
 }
 
-PK_INLINE void mark_tile(const pk_members *job, int64_t number, int64_t begin, int32_t *bits) {
-    const pk_view points = job->regions.points;
-    const pk_cloud_regions cloud = pk_regions_of(&job->regions, number);
+PK_INLINE void mark_tile(const pk_members *job, int64_t number, int64_t begin, int32_t *bits,
+                         bool is_plain) {
+    pk_view points = job->regions.points;
+    pk_cloud_regions cloud = pk_regions_of(&job->regions, number);
+    if (is_plain)
+        pk_assume_plain(&points, &cloud);
     const int64_t rows = pk_cloud_rows(&job->regions.point_batch, number) - begin;
     const int64_t first_box = job->first_box, boxes = pk_min(job->width, cloud.count - first_box);
     if (rows <= 0 || boxes <= 0)
@@ -37,9 +40,12 @@ PK_PHASE void mark_members(const pk_members *job, pk_span span) {
     const pk_batch *points = &job->regions.point_batch;
     for (int64_t tile = span.begin; tile < span.end; tile++) {
         int64_t cloud = pk_cloud_of_block(points, tile, PK_TILE_POINTS);
-        mark_tile(job, cloud,
-                  (tile - pk_first_block(points, cloud, PK_TILE_POINTS)) * PK_TILE_POINTS,
-                  job->bits + tile * pk_tile_words(job->width));
+        int64_t begin = (tile - pk_first_block(points, cloud, PK_TILE_POINTS)) * PK_TILE_POINTS;
+        int32_t *bits = job->bits + tile * pk_tile_words(job->width);
+        if (pk_is_plain(&job->regions))
+            mark_tile(job, cloud, begin, bits, true);
+        else
+            mark_tile(job, cloud, begin, bits, false);
     }
 }
 

@@ -62,7 +62,10 @@ PK_INLINE bool pk_open_members(const pk_members *members, int64_t slot, pk_membe
 }
 
 /* A list for pk_read_members() has this many entries. */
-enum { PK_MEMBER_BATCH = 16 * PK_LANES, PK_MEMBER_ROOM = PK_MEMBER_BATCH + PK_TILE_POINTS + PK_LANES };
+enum {
+    PK_MEMBER_BATCH = 16 * PK_LANES,
+    PK_MEMBER_ROOM = PK_MEMBER_BATCH + PK_TILE_POINTS + PK_LANES
+};
 
 /* Lists the next few points, and returns how many; 0 after the last. */
 PK_INLINE int64_t pk_read_members(pk_member_reader *reader, int32_t rows[PK_MEMBER_ROOM]) {
@@ -78,32 +81,6 @@ PK_INLINE int64_t pk_read_members(pk_member_reader *reader, int32_t rows[PK_MEMB
         }
     }
     return count;
-}
-
-/* From the reader's box to the first `count` of some rows of its cloud; `count` is at least 1 and
- * may exceed PK_LANES. */
-PK_INLINE vxyz pk_offsets_of_rows(const pk_regions *all, const pk_member_reader *reader,
-                                  const int32_t *rows, int64_t count) {
-    const pk_view *points = &all->points;
-    const char *cloud = pk_row(points, reader->cloud, 0);
-    const pk_region *region = &all->regions[reader->item];
-    const float position[3] = {region->x, region->y, region->z};
-    float lanes[3][PK_LANES];
-    for (int i = 0; i < PK_LANES; i++) {
-        const char *row = cloud + rows[pk_min(i, count - 1)] * points->row_stride;
-        PK_UNROLL
-        for (int axis = 0; axis < 3; axis++) {
-            const char *from = row + axis * points->channel_stride;
-            if (all->centres)
-                lanes[axis][i] = (float)(pk_load_double(from, points->type) -
-                                         all->centres[3 * reader->item + axis]);
-            else if (points->type == PK_FLOAT32)
-                lanes[axis][i] = *(const pk_any_f32 *)from - position[axis];
-            else
-                lanes[axis][i] = (float)pk_load_double(from, points->type) - position[axis];
-        }
-    }
-    return (vxyz){vf_load(lanes[0]), vf_load(lanes[1]), vf_load(lanes[2])};
 }
 
 #endif

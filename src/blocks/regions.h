@@ -100,6 +100,18 @@ PK_INLINE pk_cloud_regions pk_regions_of(const pk_regions *all, int64_t cloud) {
         .slab_mask = (count < 1 << 29 ? PK_SLABS : PK_SLABS / 4) - 1};
 }
 
+/* Whether the points are float32 rows, subtracted in float32. Calling pk_assume_plain() on local
+ * copies then lets the compiler drop the other cases from a loop. */
+PK_INLINE bool pk_is_plain(const pk_regions *all) {
+    return all->points.type == PK_FLOAT32 && all->points.channel_stride == 4 && !all->centres;
+}
+
+PK_INLINE void pk_assume_plain(pk_view *points, pk_cloud_regions *cloud) {
+    points->type = PK_FLOAT32;
+    points->channel_stride = 4;
+    cloud->centres = NULL;
+}
+
 /* From a box's position to some points, turned into the box's frame. */
 PK_INLINE vxyz pk_in_frame_of(const pk_region *region, vxyz offset) {
     vbox heading = {.cos = vf_splat(region->cos), .sin = vf_splat(region->sin)};
@@ -185,9 +197,12 @@ PK_INLINE bool pk_next_near_word(pk_visit *visit, const pk_cloud_regions *cloud)
             return false;
         const int32_t *x = cloud->slabs + visit->word, *y = x + PK_SLABS * cloud->words;
         vi near = vi_splat(0);
+        /* Volatile, or GCC works out every address ahead of the loop, and then spills them all. */
+        const volatile uint32_t *at_x = arrays->slabs[0], *at_y = arrays->slabs[1];
         PK_UNROLL
         for (int i = 0; i < PK_LANES; i++)
-            near |= vi_load(x + arrays->slabs[0][i]) & vi_load(y + arrays->slabs[1][i]);
+            near |= vi_load(x + (PK_LANES > 1 ? at_x[i] : arrays->slabs[0][0])) &
+                    vi_load(y + (PK_LANES > 1 ? at_y[i] : arrays->slabs[1][0]));
         vi_store(arrays->near, near);
         visit->words_left =
             ~vm_bits(vi_eq(near, vi_splat(0))) & pk_first_bits(visit->end_word - visit->word);

@@ -1,8 +1,7 @@
 #include "blocks/smallest.h"
 
 #include "blocks/bind.h"
-#include "blocks/network.h"
-#include "blocks/sine.h"
+#include "blocks/sieve.h"
 #include "core/check.h"
 
 /* One round: each segment of each row gives its k smallest values to the next round. */
@@ -12,152 +11,6 @@ typedef struct round_job {
     int32_t *lists;
     int64_t list_capacity;
 } round_job;
-
-/* The search of one segment. Its keys are those of the values rounded to float32. */
-typedef struct sieve {
-    const char *values;
-    pk_type type;
-    int64_t stride, length, k;
-
-    int32_t *keys, *tags; /* the values that may be among the k smallest, and their places */
-    int64_t count, capacity;
-    int32_t limit; /* no key above this can be */
-} sieve;
-
-PK_INLINE vf load_values(const sieve *s, int64_t at, int64_t count) {
-    return vf_load_elements(s->values + at * s->stride, s->type, s->stride, count);
-}
-
-/* Deals the values into about 2k groups. The k-th smallest of the groups' minima has k values at or
- * below it, and seldom more than 1.5k, whether the row is shuffled, ascending or descending. */
-PK_INLINE int32_t estimate_limit(const sieve *s) {
-    int64_t groups = pk_max(2 * s->k, pk_min(s->length / 64, 4 * (int64_t)PK_LANES));
-    groups = (groups + PK_LANES - 1) & -PK_LANES;
-    if (s->length < 2 * groups + PK_LANES)
-        return INT32_MAX;
-    int32_t *minima = s->keys;
-    for (int64_t group = 0; group < groups; group += PK_LANES)
-        vf_store(minima + group, vf_splat(INFINITY));
-    int64_t at = 0;
-    for (; at + 4 * groups <= s->length; at += 4 * groups) {
-        for (int64_t group = 0; group < groups; group += PK_LANES) {
-            vf least = vf_load(minima + group);
-            PK_UNROLL
-            for (int i = 0; i < 4; i++)
-                least = vf_min(load_values(s, at + i * groups + group, PK_LANES), least);
-            vf_store(minima + group, least);
-        }
-    }
-    for (int64_t group = 0; at + PK_LANES <= s->length; at += PK_LANES) {
-        vf_store(minima + group, vf_min(load_values(s, at, PK_LANES), vf_load(minima + group)));
-        group = group + PK_LANES < groups ? group + PK_LANES : 0;
-    }
-    for (int64_t group = 0; group < groups; group += PK_LANES)
-        vi_store(minima + group, vf_sort_key(vf_load(minima + group)));
-    pk_sort_vectors(minima, NULL, groups / PK_LANES);
-    /* Infinity may stand for a group of nothing but NaN. */
-    return minima[s->k - 1] < (int32_t)pk_float_bits(INFINITY) ? minima[s->k - 1] : INT32_MAX;
-}
-
-PK_INLINE bool double_precedes(const char *values, int64_t stride, int32_t a, int32_t b) {
-    int64_t key_a = pk_exact_key(values + a * stride, PK_FLOAT64);
-    int64_t key_b = pk_exact_key(values + b * stride, PK_FLOAT64);
-    return key_a < key_b || (key_a == key_b && a < b);
-}
-
-/* Sorts the tags of float64 values that round to one float32. They are mostly equal, and so in
- * order already; otherwise by heapsort. */
-static void sort_close_doubles(const char *values, int64_t stride, int32_t *tags, int64_t count) {
-    int64_t ordered = 1;
-    while (ordered < count && double_precedes(values, stride, tags[ordered - 1], tags[ordered]))
-        ordered++;
-    for (int64_t root = count / 2, end = ordered < count ? count : 0; end > 1;) {
-        int32_t sinking = root > 0 ? tags[--root] : tags[--end];
-        if (end < count)
-            tags[end] = tags[0];
-        int64_t hole = root;
-        for (int64_t child = 2 * hole + 1; child < end; hole = child, child = 2 * hole + 1) {
-            child +=
-                child + 1 < end && double_precedes(values, stride, tags[child], tags[child + 1]);
-            if (double_precedes(values, stride, tags[child], sinking))
-                break;
-            tags[hole] = tags[child];
-        }
-        tags[hole] = sinking;
-    }
-}
-
-PK_RARE_PATH __attribute__((nonnull)) void sort_entries(int32_t *keys, int32_t *tags,
-                                                            int64_t count) {
-    pk_sort_list(keys, tags, count);
-}
-
-/* Keeps the k first of at least k entries, in order. */
-PK_INLINE void keep_smallest(sieve *s) {
-    sort_entries(s->keys, s->tags, s->count);
-    for (int64_t begin = 0, end = 1; s->type == PK_FLOAT64 && begin < s->k; begin = end++) {
-        while (end < s->count && s->keys[end] == s->keys[begin])
-            end++;
-        if (end - begin > 1)
-            sort_close_doubles(s->values, s->stride, s->tags + begin, end - begin);
-    }
-    s->count = s->k;
-    /* A later value loses a tie, unless only its rounding made one. */
-    s->limit = s->keys[s->k - 1] - (s->type != PK_FLOAT64);
-}
-
-PK_INLINE void admit(sieve *s, int64_t at, int64_t count) {
-    vi key = vf_sort_key(load_values(s, at, count));
-    unsigned bits = ~vm_bits(vi_lt(vi_splat(s->limit), key)) & pk_first_bits(count);
-    vi_append(s->tags, s->count, vi_iota() + (int32_t)at, bits);
-    s->count = vi_append(s->keys, s->count, key, bits);
-}
-
-/* The value whose key is `limit`; below that of -infinity it is NaN, which nothing is under. */
-PK_INLINE vf value_of_limit(int32_t limit) {
-    int64_t magnitude = limit < 0 ? -limit : pk_min(limit, pk_float_bits(INFINITY));
-    return vf_splat(pk_float_from_bits((uint32_t)magnitude | (limit < 0 ? 1U << 31 : 0)));
-}
-
-enum { STEP = 2 * PK_LANES, STEPS_AT_ONCE = 128 };
-
-/* Few steps hold a value within the limit, and no branch could guess which. So they are noted
- * without branches first, and then visited. */
-PK_INLINE void sift(sieve *s) {
-    int64_t at = 0;
-    while (at + STEP <= s->length) {
-        uint8_t noted[STEPS_AT_ONCE];
-        int64_t steps = pk_min((s->length - at) / STEP, STEPS_AT_ONCE), count = 0;
-        vf bound = value_of_limit(s->limit);
-        bool takes_all = s->limit == INT32_MAX;
-        if (takes_all)
-            steps = 1, noted[count++] = 0;
-#pragma GCC unroll 4
-        for (int64_t step = count; step < steps; step++) {
-            noted[count] = (uint8_t)step;
-            count += vm_any(vf_le(load_values(s, at + step * STEP, PK_LANES), bound) |
-                            vf_le(load_values(s, at + step * STEP + PK_LANES, PK_LANES), bound));
-        }
-        for (int64_t i = 0; i < count; i++) {
-            admit(s, at + (int64_t)noted[i] * STEP, PK_LANES);
-            admit(s, at + (int64_t)noted[i] * STEP + PK_LANES, PK_LANES);
-            if (s->count > s->capacity - STEP - PK_LANES)
-                keep_smallest(s);
-        }
-        at += steps * STEP;
-    }
-    for (; at < s->length; at += PK_LANES)
-        admit(s, at, s->length - at);
-    keep_smallest(s);
-}
-
-/* The type and the stride are constants where it matters. */
-PK_INLINE void select_from(sieve s, pk_type type, int64_t stride) {
-    s.type = type;
-    s.stride = stride;
-    s.limit = estimate_limit(&s);
-    sift(&s);
-}
 
 /* Gives `slots` slots of a result the values at the first `count` tags, and then padding. */
 PK_INLINE void write_slots(const round_job *job, const char *values, const int32_t *tags,
@@ -177,8 +30,7 @@ PK_INLINE void select_in_segment(const round_job *job, const pk_piece *piece, in
     int64_t begin = segment * job->segment, item = piece->first + row, first = segment * job->k;
     sieve s = {.length = pk_min(job->segment, job->from.length - begin),
                .keys = list,
-               .tags = list + job->list_capacity,
-               .capacity = job->list_capacity};
+               .tags = list + job->list_capacity};
     s.k = pk_min(job->k, s.length);
     if (s.k > 0) {
         s.values = pk_row(from, piece->cloud, row) + begin * from->channel_stride;
@@ -186,6 +38,10 @@ PK_INLINE void select_in_segment(const round_job *job, const pk_piece *piece, in
             select_from(s, PK_FLOAT32, 4);
         else if (PK_LANES > 1 && from->type == PK_FLOAT16 && from->channel_stride == 2)
             select_from(s, PK_FLOAT16, 2);
+        else if (PK_LANES > 1 && from->type == PK_BFLOAT16 && from->channel_stride == 2)
+            select_from(s, PK_BFLOAT16, 2);
+        else if (from->type == PK_FLOAT64 && from->channel_stride == 8)
+            select_from(s, PK_FLOAT64, 8);
         else
             select_from(s, from->type, from->channel_stride);
     }
@@ -217,6 +73,61 @@ PK_PHASE void select_in_segments(const round_job *job, pk_span span) {
                 select_in_segment(job, &piece, row, segment, list);
         }
     }
+}
+
+/* Short rows and a small k: each lane takes a row, and inserts its values into a sorted list. */
+#define MOST_INSERTED 8
+
+PK_INLINE void insert_column(pk_entries *list, int64_t k, vf value, int64_t column) {
+    /* An empty slot's key must be above NaN's. */
+    pk_entries own = {vi_min(vf_sort_key(value), vi_splat(INT32_MAX - 1)),
+                      vi_splat((int32_t)column)};
+    pk_entries moving = own;
+    for (int64_t slot = 0; slot < k; slot++) {
+        const pk_entries held = list[slot];
+        const vm yields = vi_lt(own.key, held.key);
+        list[slot] =
+            (pk_entries){vi_min(moving.key, held.key), vi_select(yields, moving.tag, held.tag)};
+        moving =
+            (pk_entries){vi_max(moving.key, held.key), vi_select(yields, held.tag, moving.tag)};
+    }
+}
+
+PK_INLINE void insert_rows(const round_job *job, const pk_piece *piece, int64_t row) {
+    const pk_view *from = &job->from.values, *to = &job->to.values;
+    const int64_t k = job->k, length = job->from.length, rows = pk_min(piece->end - row, PK_LANES);
+    const char *values = pk_row(from, piece->cloud, row);
+    pk_entries list[MOST_INSERTED];
+    for (int64_t slot = 0; slot < k; slot++)
+        list[slot] = (pk_entries){vi_splat(INT32_MAX), vi_splat(0)};
+    for (int64_t at = 0; at < length; at += PK_LANES) {
+        vi square[PK_LANES];
+        PK_UNROLL
+        for (int i = 0; i < PK_LANES; i++)
+            square[i] = vf_bits(vf_load_elements(values + pk_min(i, rows - 1) * from->row_stride +
+                                                     at * from->channel_stride,
+                                                 from->type, from->channel_stride, length - at));
+        vi_transpose(square);
+        for (int64_t i = 0; i < pk_min(length - at, PK_LANES); i++)
+            insert_column(list, k, vf_from_bits(square[i]), at + i);
+    }
+    int32_t *positions = job->to.positions + (piece->first + row) * k;
+    for (int64_t slot = 0; slot < k; slot++) {
+        int32_t tags[PK_LANES];
+        vi_store(tags, list[slot].tag);
+        for (int64_t i = 0; i < rows; i++)
+            positions[i * k + slot] = tags[i];
+    }
+    for (int64_t i = 0; pk_is_given(to) && i < rows; i++)
+        write_slots(job, values + i * from->row_stride, positions + i * k, k, k,
+                    pk_row(to, piece->cloud, row + i));
+}
+
+PK_PHASE void select_by_insertion(const round_job *job, pk_span span) {
+    const pk_batch batch = pk_batch_of(&job->from.values);
+    PK_FOR_EACH_PIECE (piece, &batch, span)
+        for (int64_t row = piece.begin; row < piece.end; row += PK_LANES)
+            insert_rows(job, &piece, row);
 }
 
 /* Whole rows through the library's sort, for a large k. */
@@ -306,7 +217,7 @@ pk_selector pk_reserve_selector(pk_context *ctx, const pk_view *values, int64_t 
 
     int64_t segment = segment_length(ctx, k);
     int64_t lists = pk_workers(ctx, rows * pk_max(1, pk_divide_up(length, segment)));
-    selector.list_capacity = (3 * k + 7 * (int64_t)PK_MAX_LANES) & -PK_MAX_LANES;
+    selector.list_capacity = sieve_capacity(k);
     selector.lists = pk_reserve(ctx, pk_times(2 * lists, selector.list_capacity), sizeof(int32_t));
     for (int i = 0; i < 2; i++) {
         length = length > segment ? finalist_count(length, segment, k) : 0;
@@ -330,6 +241,12 @@ void pk_select_smallest(pk_context *ctx, const pk_selector *selector, const pk_s
         PK_LAUNCH(ctx, make_keys, &sorting, rows * job.from.length, 0.3);
         pk_sort(ctx, &selector->sorter, selector->sort_keys);
         PK_LAUNCH(ctx, take_leading, &sorting, rows * result->length, 1);
+        return;
+    }
+    const int64_t steps = job.from.length * (job.k + 2);
+    if (job.k <= MOST_INSERTED && job.k == result->length && steps <= 800 &&
+        job.from.values.type != PK_FLOAT64) {
+        PK_LAUNCH(ctx, select_by_insertion, &job, rows, 5 + 0.2 * (double)steps);
         return;
     }
     /* Equal finalists stand in the order of their positions, so each round breaks ties alike. */

@@ -170,3 +170,24 @@ void pk_run_gather(pk_context *ctx, const pk_gather *gather) {
     else
         gather_whole(ctx, *gather, packs(gather));
 }
+
+PK_PHASE void gather_rows_of_pair(const pk_gather pair[2], pk_span span) {
+    for (int64_t slot = span.begin; slot < span.end; slot += TILE_SLOTS)
+        for (int i = 0; i < 2; i++)
+            gather_rows(&pair[i],
+                        (pk_span){slot, pk_min(slot + TILE_SLOTS, span.end), span.worker});
+}
+
+void pk_run_gather_pair(pk_context *ctx, const pk_gather pair[2]) {
+    if (pair[0].packed || pair[1].packed || pk_element_count(&pair[0].to) == 0 ||
+        pk_element_count(&pair[1].to) == 0) {
+        pk_run_gather(ctx, &pair[0]);
+        pk_run_gather(ctx, &pair[1]);
+        return;
+    }
+    const int64_t size = pk_size_of(pair->to.type);
+    for (int i = 0; i < 2; i++)
+        memset(pair[i].zeros, 0, (size_t)(pair[i].to.channels * size));
+    PK_LAUNCH(ctx, gather_rows_of_pair, pair, pk_total_slots(&pair->to),
+              1.4 + 0.03 * (double)((pair[0].to.channels + pair[1].to.channels) * size));
+}

@@ -23,12 +23,15 @@ PK_INLINE void mark_points(const pk_view *mask, char *column, unsigned lanes) {
     }
 }
 
-PK_INLINE void search_piece(const search *job, const pk_piece *piece, int worker,
-                            bool lowest_only) {
-    const pk_view points = job->regions.points;
-    const pk_cloud_regions cloud = pk_regions_of(&job->regions, piece->cloud);
+PK_INLINE void search_piece(const search *job, const pk_piece *piece, int worker, bool lowest_only,
+                            bool is_plain) {
+    pk_view points = job->regions.points;
+    pk_cloud_regions cloud = pk_regions_of(&job->regions, piece->cloud);
+    if (is_plain)
+        pk_assume_plain(&points, &cloud);
     const char *rows = pk_row(&points, piece->cloud, 0);
     const int64_t tally = worker % job->copies * job->regions.box_batch.total + cloud.first;
+    int32_t *tallies = job->counts ? job->tallies + tally : NULL;
     pk_visit_arrays arrays = {0};
     for (int64_t row = piece->begin; row < piece->end; row += PK_LANES) {
         pk_visit visit = pk_begin_visit(&points, rows + row * points.row_stride, piece->end - row,
@@ -39,10 +42,13 @@ PK_INLINE void search_piece(const search *job, const pk_piece *piece, int worker
             lowest = vi_select(homeless & visit.inside, vi_splat(visit.box), lowest);
             homeless &= vm_not(visit.inside);
             unsigned lanes = vm_bits(visit.inside);
-            if (lowest_only || !lanes)
+            if (lowest_only)
                 continue;
-            if (job->counts)
-                pk_atomic_add(job->tallies + tally + visit.box, pk_count_lanes(lanes));
+            /* Vector backends run on CPUs, where the copy is this thread's own. */
+            if (tallies && PK_LANES > 1)
+                tallies[visit.box] += pk_count_lanes(lanes);
+            else if (tallies && lanes)
+                pk_atomic_add(tallies + visit.box, 1);
             if (pk_is_given(&job->mask))
                 mark_points(&job->mask,
                             pk_row(&job->mask, piece->cloud, row) +
@@ -55,11 +61,14 @@ PK_INLINE void search_piece(const search *job, const pk_piece *piece, int worker
 }
 
 PK_PHASE void search_points(const search *job, pk_span span) {
+    const bool lowest_only = !job->counts && !pk_is_given(&job->mask);
     PK_FOR_EACH_PIECE (piece, &job->regions.point_batch, span) {
-        if (job->counts || pk_is_given(&job->mask))
-            search_piece(job, &piece, span.worker, false);
+        if (!pk_is_plain(&job->regions))
+            search_piece(job, &piece, span.worker, lowest_only, false);
+        else if (lowest_only)
+            search_piece(job, &piece, span.worker, true, true);
         else
-            search_piece(job, &piece, span.worker, true);
+            search_piece(job, &piece, span.worker, false, true);
     }
 }
 

@@ -95,6 +95,12 @@ PK_INLINE void pool_points(const pooling *job, const pk_member_reader *reader,
                  .to_stride = adjacent ? pk_size_of(type) : to->channel_stride};
     const char *features = pk_row(from, reader->cloud, 0) + channel * a.from_stride;
     char *pooled = pk_row(to, reader->cloud, reader->box) + channel * a.to_stride;
+    /* The cleared outputs have mostly left the cache. */
+    for (int64_t i = 0; PK_LANES > 1 && i < count; i++) {
+        __builtin_prefetch(pooled + found->cells[i] * cell_stride, 1);
+        if (job->argmax)
+            __builtin_prefetch(job->argmax + (first_cell + found->cells[i]) * to->channels, 1);
+    }
     for (int64_t i = 0; i < count; i++) {
         const int64_t cell = found->cells[i];
         const pk_cell_ends ends = job->cells.ends[first_cell + cell];

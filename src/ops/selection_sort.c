@@ -10,7 +10,8 @@ typedef struct replay {
     pk_view values;
     pk_selection smallest, result;
     int64_t rounds;
-    int32_t *lists; /* for each worker: `rounds` places, then room to sort the smallest */
+    bool copies_each_row; /* just before its swaps, which then find it in the cache */
+    int32_t *lists;       /* for each worker: `rounds` places, then room to sort the smallest */
     int64_t list_capacity;
 } replay;
 
@@ -26,7 +27,7 @@ PK_INLINE void copy_run(char *to, int64_t to_stride, const char *from, int64_t f
         pk_copy_element(to + done * to_stride, from + done * from_stride, size);
 }
 
-PK_PHASE void copy_rows(const replay *job, pk_span span) {
+PK_INLINE void copy_elements(const replay *job, pk_span span) {
     const pk_view *from = &job->values, *to = &job->result.values;
     const pk_batch elements = pk_fixed_batch(pk_total_rows(from), from->channels);
     PK_FOR_EACH_PIECE (row, &elements, span) {
@@ -39,6 +40,8 @@ PK_PHASE void copy_rows(const replay *job, pk_span span) {
                      pk_size_of(from->type), row.end - row.begin);
     }
 }
+
+PK_PHASE void copy_rows(const replay *job, pk_span span) { copy_elements(job, span); }
 
 PK_INLINE void replay_row(const replay *job, int64_t item, const char *values, char *sorted,
                           int32_t *places) {
@@ -79,11 +82,16 @@ PK_INLINE void replay_row(const replay *job, int64_t item, const char *values, c
 PK_PHASE void replay_swaps(const replay *job, pk_span span) {
     const pk_batch batch = pk_batch_of(&job->values);
     const pk_view *sorted = &job->result.values;
-    PK_FOR_EACH_PIECE (piece, &batch, span)
-        for (int64_t row = piece.begin; row < piece.end; row++)
-            replay_row(job, piece.first + row, pk_row(&job->values, piece.cloud, row),
+    PK_FOR_EACH_PIECE (piece, &batch, span) {
+        for (int64_t row = piece.begin; row < piece.end; row++) {
+            const int64_t item = piece.first + row, length = job->result.length;
+            if (job->copies_each_row)
+                copy_elements(job, (pk_span){item * length, (item + 1) * length, span.worker});
+            replay_row(job, item, pk_row(&job->values, piece.cloud, row),
                        pk_is_given(sorted) ? pk_row(sorted, piece.cloud, row) : NULL,
                        job->lists + span.worker * job->list_capacity);
+        }
+    }
 }
 
 PK_OPERATOR(pk_selection_sort, (ctx, values, k, positions, sorted),
@@ -108,7 +116,10 @@ PK_OPERATOR(pk_selection_sort, (ctx, values, k, positions, sorted),
 
     job.values = selector.input.values;
     pk_select_smallest(ctx, &selector, &job.smallest);
-    PK_LAUNCH(ctx, copy_rows, &job, rows * length, 0.3);
-    PK_LAUNCH(ctx, replay_swaps, &job, rows, 10 * (double)job.rounds);
+    job.copies_each_row = !pk_is_gpu(ctx) && rows >= 4 * (int64_t)ctx->threads;
+    if (!job.copies_each_row)
+        PK_LAUNCH(ctx, copy_rows, &job, rows * length, 0.3);
+    PK_LAUNCH(ctx, replay_swaps, &job, rows,
+              10 * (double)job.rounds + (job.copies_each_row ? 0.3 * (double)length : 0));
     return pk_finish(ctx);
 }
