@@ -21,6 +21,13 @@ PK_INLINE vf load_values(const sieve *s, int64_t at, int64_t count) {
     return vf_load_elements(s->values + at * s->stride, s->type, s->stride, count);
 }
 
+/* Floats become sorted keys. The networks are too large to repeat for each type. */
+PK_RARE_PATH void sort_minima(int32_t *minima, int64_t groups) {
+    for (int64_t group = 0; group < groups; group += PK_LANES)
+        vi_store(minima + group, vf_sort_key(vf_load(minima + group)));
+    pk_sort_vectors(minima, NULL, groups / PK_LANES);
+}
+
 /* Deals the values into about 2k groups. The k-th smallest of the groups' minima has k values at or
  * below it, and seldom more than 1.5k, whether the row is shuffled, ascending or descending. */
 PK_INLINE int32_t estimate_limit(const sieve *s) {
@@ -45,9 +52,7 @@ PK_INLINE int32_t estimate_limit(const sieve *s) {
         vf_store(minima + group, vf_min(load_values(s, at, PK_LANES), vf_load(minima + group)));
         group = group + PK_LANES < groups ? group + PK_LANES : 0;
     }
-    for (int64_t group = 0; group < groups; group += PK_LANES)
-        vi_store(minima + group, vf_sort_key(vf_load(minima + group)));
-    pk_sort_vectors(minima, NULL, groups / PK_LANES);
+    sort_minima(minima, groups);
     /* Infinity may stand for a group of nothing but NaN. */
     return minima[s->k - 1] < (int32_t)pk_float_bits(INFINITY) ? minima[s->k - 1] : INT32_MAX;
 }

@@ -38,10 +38,6 @@ PK_INLINE void select_in_segment(const round_job *job, const pk_piece *piece, in
             select_from(s, PK_FLOAT32, 4);
         else if (PK_LANES > 1 && from->type == PK_FLOAT16 && from->channel_stride == 2)
             select_from(s, PK_FLOAT16, 2);
-        else if (PK_LANES > 1 && from->type == PK_BFLOAT16 && from->channel_stride == 2)
-            select_from(s, PK_BFLOAT16, 2);
-        else if (from->type == PK_FLOAT64 && from->channel_stride == 8)
-            select_from(s, PK_FLOAT64, 8);
         else
             select_from(s, from->type, from->channel_stride);
     }
@@ -102,7 +98,6 @@ PK_INLINE void insert_rows(const round_job *job, const pk_piece *piece, int64_t 
         list[slot] = (pk_entries){vi_splat(INT32_MAX), vi_splat(0)};
     for (int64_t at = 0; at < length; at += PK_LANES) {
         vi square[PK_LANES];
-        PK_UNROLL
         for (int i = 0; i < PK_LANES; i++)
             square[i] = vf_bits(vf_load_elements(values + pk_min(i, rows - 1) * from->row_stride +
                                                      at * from->channel_stride,
