@@ -134,16 +134,14 @@ PK_INLINE vm pk_region_contains(const pk_region *region, vxyz local) {
  *
  * Each box that is near one of the points is tested against all of them. */
 typedef struct pk_visit {
+    vxyz point, local; /* the latter in the frame of `box` */
+    vm present, inside;
     int32_t box;
-    vm inside;
-    vxyz local; /* the points in that box's frame */
 
-    vxyz point;
-    vm present;
-    int64_t word, end_word; /* the vector of words in `near` starts at `word` */
-    unsigned words_left;    /* its lanes that have bits */
-    uint32_t boxes_left;    /* the bits of the current word */
     int32_t first_box;      /* of the current word */
+    uint32_t boxes_left;    /* the bits of the current word */
+    unsigned words_left;    /* the lanes of `near` that have bits */
+    int64_t word, end_word; /* the vector of words in `near` starts at `word` */
     struct pk_visit_arrays *arrays;
 } pk_visit;
 
@@ -198,11 +196,11 @@ PK_INLINE bool pk_next_near_word(pk_visit *visit, const pk_cloud_regions *cloud)
         const int32_t *x = cloud->slabs + visit->word, *y = x + PK_SLABS * cloud->words;
         vi near = vi_splat(0);
         /* Volatile, or GCC works out every address ahead of the loop, and then spills them all. */
-        const volatile uint32_t *at_x = arrays->slabs[0], *at_y = arrays->slabs[1];
+        const volatile pk_visit_arrays *fresh = arrays; // NOLINT(*DeadStores): with one lane
         PK_UNROLL
         for (int i = 0; i < PK_LANES; i++)
-            near |= vi_load(x + (PK_LANES > 1 ? at_x[i] : arrays->slabs[0][0])) &
-                    vi_load(y + (PK_LANES > 1 ? at_y[i] : arrays->slabs[1][0]));
+            near |= vi_load(x + (PK_LANES > 1 ? fresh->slabs[0][i] : arrays->slabs[0][0])) &
+                    vi_load(y + (PK_LANES > 1 ? fresh->slabs[1][i] : arrays->slabs[1][0]));
         vi_store(arrays->near, near);
         visit->words_left =
             ~vm_bits(vi_eq(near, vi_splat(0))) & pk_first_bits(visit->end_word - visit->word);
