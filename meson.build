@@ -22,4 +22,5 @@ if not meson.is_subproject()
   subdir('examples')
   subdir('tests')
   subdir('bench')
+  subdir('python')
 endif

@@ -1,0 +1,92 @@
+"""The operators on NumPy arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pointkern import _core
+from pointkern._arguments import FLOATS, INTEGERS, NUMBERS, Kind, shape_error
+from pointkern._operators import Operators
+from pointkern._operators.library import Output
+from pointkern._operators.voxels import measure_grid
+
+DLPACK_HOST_DEVICES = (1, 3)  # ordinary and pinned memory
+
+# The types that C reads in place.
+NATIVE: dict[str, set[np.dtype[Any]]] = {
+    FLOATS: {*map(np.dtype, "efd")},
+    INTEGERS: {np.dtype(np.int32), np.dtype(np.int64)},
+}
+NATIVE[NUMBERS] = NATIVE[FLOATS] | NATIVE[INTEGERS] | {np.dtype(np.uint8), np.dtype(np.bool_)}
+
+
+def as_array(value: Any, name: str) -> NDArray[Any]:
+    try:
+        if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
+            raise TypeError("it has masked values; fill or remove them")
+        if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__"):
+            return np.asarray(value)
+        if value.__dlpack_device__()[0] in DLPACK_HOST_DEVICES:
+            return np.from_dlpack(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        kind = ValueError if isinstance(error, ValueError) else TypeError
+        raise kind(f"{name} cannot be read as an array: {error}") from error
+    raise ValueError(f"{name} is on a GPU or another device; copy it to the CPU first")
+
+
+def convert(value: Any, name: str, kind: Kind) -> NDArray[Any]:
+    """An array of a type that C reads. Only Python's own numbers may change their kind."""
+    array = as_array(value, name)
+    if isinstance(value, list | tuple | range):
+        if array.size == 0:
+            shape = (0, kind.columns) if kind.columns and array.ndim == 1 else array.shape
+            return np.empty(shape, np.float64 if kind.elements == FLOATS else np.int64)
+        if kind.elements == FLOATS and array.dtype.kind in "iu":
+            return array.astype(np.float64)
+    native = array.dtype.newbyteorder("=")
+    if native in NATIVE[kind.elements]:
+        return array.astype(native, copy=False)
+    if kind.elements != FLOATS and array.dtype.kind in "iu":
+        return array.astype(np.int64)
+    raise TypeError(f"{name} has type {array.dtype}, but needs {kind.elements}")
+
+
+class NumpyOperators(Operators[NDArray[Any]]):
+    _bool = np.dtype(np.bool_)
+    _int32 = np.dtype(np.int32)
+    _int64 = np.dtype(np.int64)
+    _float32 = np.dtype(np.float32)
+
+    def _array(self, value: Any, name: str, kind: Kind) -> Any:
+        if type(value) is not np.ndarray or value.dtype not in NATIVE[kind.elements]:
+            value = convert(value, name, kind)
+        if not 0 <= value.ndim - kind.rank <= 1 or value.shape[-1] < kind.columns:
+            raise shape_error(name, kind, value.shape)
+        return value
+
+    def _promote(self, first: Any, second: Any) -> tuple[Any, Any]:
+        dtype = np.promote_types(first.dtype, second.dtype)
+        return first.astype(dtype, copy=False), second.astype(dtype, copy=False)
+
+    def _key_type(self, grid: tuple[float, ...]) -> Any:
+        return self._int64 if measure_grid(grid)[3] == 8 else self._int32
+
+    def _trim(self, offsets: Any, *lists: Any) -> Sequence[Any]:
+        rows = offsets.item(-1)
+        return [array[:rows] for array in lists]
+
+    def _run(
+        self,
+        name: str,
+        layout: str,
+        inputs: tuple[Any, ...],
+        outputs: Sequence[Output],
+        parameters: tuple[float, ...] = (),
+        offsets: Any = None,
+        second_offsets: Any = None,
+    ) -> Sequence[Any]:
+        arrays = tuple([output and np.empty(*output) for output in outputs])
+        _core.run(name, layout, inputs, arrays, parameters, offsets, second_offsets)
+        return arrays

@@ -1,0 +1,38 @@
+import re
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from cases import flatten, make_cases
+
+ROOT = Path(__file__).parents[2]
+CASES = {case.name: case for case in make_cases()}
+each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+
+
+def assert_same(actual, expected):
+    """Equal shapes and values, in arrays, tensors or results of either."""
+    for mine, theirs in zip(flatten(actual), flatten(expected), strict=True):
+        mine, theirs = (x.detach().numpy() if hasattr(x, "detach") else x for x in (mine, theirs))
+        assert np.shape(mine) == np.shape(theirs)
+        np.testing.assert_array_equal(mine, theirs)
+
+
+def run_python(*arguments, **options):
+    """The output of a new interpreter, which must succeed and not hang."""
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def run_script(source, **options):
+    return run_python("-c", textwrap.dedent(source), **options)
+
+
+def snippets(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
