@@ -1,0 +1,75 @@
+"""Tensors give what arrays give."""
+
+import numpy as np
+import pytest
+import torch
+
+import pointkern
+import pointkern.torch as pk
+
+from cases import flatten
+from support import assert_same, each_case
+
+
+def negated_lazily(values):
+    tensor = torch.tensor(values)
+    return torch.complex(tensor, -tensor).conj().imag if tensor.is_floating_point() else tensor
+
+
+FORMS = {
+    "plain": torch.tensor,
+    "slice": lambda values: torch.tensor(np.repeat(values, 2, axis=-1))[..., 1::2],
+    "transpose": lambda values: torch.from_numpy(np.asfortranarray(values)),
+    "wide": lambda values: torch.tensor(values.astype("f8" if values.dtype.kind == "f" else "i8")),
+    "narrow": lambda values: torch.tensor(
+        values.astype("f2" if values.dtype.kind == "f" else "i2")
+    ),
+    "parameter": lambda values: torch.nn.Parameter(torch.tensor(values), values.dtype.kind == "f"),
+    "negation bit": negated_lazily,
+    "reversed array": lambda values: np.flip(np.flip(values).copy()),
+    "list": np.ndarray.tolist,
+}
+
+
+@each_case
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same(case, form):
+    result = case(pk, **{name: FORMS[form](values) for name, values in case.arrays.items()})
+    assert all(isinstance(tensor, torch.Tensor) for tensor in flatten(result))
+    halves = {name: x.astype("f2") for name, x in case.arrays.items() if x.dtype.kind == "f"}
+    assert_same(result, case(**halves) if form == "narrow" else case())
+
+
+@each_case
+def test_bad_tensors_are_named(case):
+    for name, values in case.arrays.items():
+        tensor = torch.tensor(values)
+        for bad in (tensor[None, None], tensor.flatten()[0], [[1, 2], [3]]):
+            with pytest.raises(ValueError, match=name):
+                case(pk, **{name: bad})
+        for bad in (tensor.to(torch.complex64), tensor.to_sparse(), "text"):
+            with pytest.raises(TypeError, match=name):
+                case(pk, **{name: bad})
+        with pytest.raises(ValueError, match=f"{name} is on meta, .* move it with .cpu()"):
+            case(pk, **{name: tensor.to("meta")})
+
+
+def test_bfloat16():
+    features = torch.rand(6, 4).bfloat16()
+    assert torch.equal(pk.gather(features, [5, 2]), features[[5, 2]])
+    assert_same(
+        pk.farthest_point_sample(features, 4), pk.farthest_point_sample(features.float(), 4)
+    )
+
+
+def test_the_numpy_layer_reads_tensors():
+    points = torch.rand(6, 3)
+    assert_same(pointkern.gather(points, torch.tensor([4])), points[4:5])
+    with pytest.raises(TypeError, match="features cannot be read .*detach"):
+        pointkern.gather(points.requires_grad_(), [4])
+
+
+def test_another_default_device_changes_nothing():
+    points = torch.rand(6, 3)
+    with torch.device("meta"):
+        assert pk.farthest_point_sample(points, 2, offsets=[0, 6]).is_cpu
