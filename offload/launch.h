@@ -27,6 +27,8 @@
  * idle reduction in PK_ACROSS_LANES (its loop runs once, and only keeps it alive) stops lanes from
  * leaving, and resetting that pointer, early. tools/check_ptx.py confirms all three. */
 #define PK_PHASE static __attribute__((noinline, flatten))
+#define PK_OUT_OF_LINE PK_INLINE
+#define PK_ON_GPU true
 
 #define PK_PRAGMA_(...) _Pragma(#__VA_ARGS__)
 #define PK_PRAGMA(...) PK_PRAGMA_(__VA_ARGS__)

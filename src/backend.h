@@ -10,6 +10,10 @@
 
 /* From src/cpu/ or offload/, which each define:
  *
+ * PK_ON_GPU
+ *     A constant, for the few places where a shared phase takes another path.
+ * PK_OUT_OF_LINE
+ *     Marks a large or rare function that phases call. A GPU inlines it all the same.
  * PK_PHASE
  *     Marks a phase. It may run on a GPU, so it calls only static functions, reaches memory only
  *     through its job, and has under 512 bytes of local arrays.

@@ -3,12 +3,6 @@
 #include "blocks/elements.h"
 #include "blocks/stage.h"
 
-#ifdef PK_OFFLOAD
-#define STAGES true
-#else
-#define STAGES false
-#endif
-
 static pk_binding *add_binding(pk_context *ctx, const pk_view *view, pk_access access) {
     if (ctx->binding_count == PK_MAX_BINDINGS) {
         pk_fail(ctx, PK_ERROR_ARGUMENT, "more than %d arrays in one call", PK_MAX_BINDINGS);
@@ -18,7 +12,7 @@ static pk_binding *add_binding(pk_context *ctx, const pk_view *view, pk_access a
     binding->caller = binding->staged = *view;
     binding->access = access;
     binding->is_staged = binding->is_converted = false;
-    if (STAGES)
+    if (PK_ON_GPU)
         pk_reserve_staging(ctx, binding);
     return binding;
 }
@@ -92,7 +86,7 @@ static void convert(pk_context *ctx, const pk_view *to, const pk_view *from) {
 }
 
 bool pk_start(pk_context *ctx) {
-    if (ctx->status != PK_OK || ctx->measuring || (STAGES && !pk_stage_inputs(ctx)))
+    if (ctx->status != PK_OK || ctx->measuring || (PK_ON_GPU && !pk_stage_inputs(ctx)))
         return false;
     for (int i = 0; i < ctx->binding_count; i++) {
         const pk_binding *binding = &ctx->bindings[i];
@@ -110,7 +104,7 @@ pk_status pk_finish(pk_context *ctx) {
         if (binding->is_converted && (binding->access & PK_WRITE))
             convert(ctx, &binding->staged, &binding->dense);
     }
-    if (STAGES)
+    if (PK_ON_GPU)
         pk_unstage_outputs(ctx);
     return ctx->status;
 }

@@ -36,8 +36,8 @@ PK_INLINE vxy vbox_turn_into(vbox box, vf x, vf y) {
 
 enum { PK_BOX_YAW = 6, PK_BOX_YAW_REST, PK_BOX_FIELDS };
 
-PK_RARE_PATH void pk_read_box_fields(const pk_view *view, const char *row, int64_t count,
-                                     float fields[PK_BOX_FIELDS][PK_LANES]) {
+PK_OUT_OF_LINE void pk_read_box_fields(const pk_view *view, const char *row, int64_t count,
+                                       float fields[PK_BOX_FIELDS][PK_LANES]) {
     const int64_t stride = view->row_stride, step = view->channel_stride;
     const pk_type type = view->type;
     PK_UNROLL

@@ -4,12 +4,6 @@
 #include "blocks/slots.h"
 #include "core/check.h"
 
-#ifdef PK_OFFLOAD
-#define CAN_STREAM false
-#else
-#define CAN_STREAM true
-#endif
-
 /* Rows of up to this many adjacent channels are narrow: a sort would cost more than their sums. */
 #define MOST_STREAMED 16
 
@@ -30,7 +24,7 @@ bool pk_check_collectable(pk_context *ctx, const char *name, const pk_view *indi
 pk_collection pk_reserve_collection(pk_context *ctx, const pk_view *from, const pk_view *indices,
                                     pk_fold fold, const pk_view *to) {
     pk_collection job = {.segments = {.from = *from, .to = *to}, .indices = *indices};
-    if (CAN_STREAM && fold != PK_FOLD_MAX) {
+    if (!PK_ON_GPU && fold != PK_FOLD_MAX) {
         /* Wide rows reserve a narrow stream too, so that scratch never shrinks as channels grow. */
         const bool in_rows = pk_lies_in_rows(from), narrow = to->channels <= MOST_STREAMED;
         job.stream =
@@ -82,7 +76,7 @@ PK_PHASE void sort_weights(const pk_collection *job, pk_span span) {
 void pk_collect(pk_context *ctx, const pk_collection *job) {
     if (pk_element_count(&job->segments.to) == 0)
         return;
-    if (CAN_STREAM && job->streams) {
+    if (!PK_ON_GPU && job->streams) {
         pk_stream stream = job->stream;
         stream.weights = job->weights;
         pk_run_stream(ctx, &stream);

@@ -82,9 +82,8 @@ PK_INLINE void vf_store_as(void *to, pk_type type, vf value) {
 }
 
 /* The slow side of the two functions below, kept out of their callers' loops. */
-static __attribute__((noinline, unused)) void pk_copy_lanes(char *to, int64_t to_stride,
-                                                            const char *from, int64_t from_stride,
-                                                            int64_t size, int64_t count) {
+PK_OUT_OF_LINE void pk_copy_lanes(char *to, int64_t to_stride, const char *from,
+                                  int64_t from_stride, int64_t size, int64_t count) {
     for (int64_t i = 0; i < pk_min(count, PK_LANES); i++)
         pk_copy_element(to + i * to_stride, from + i * from_stride, size);
 }

@@ -2,13 +2,6 @@
 
 #include "blocks/elements.h"
 
-/* A GPU has no memset of variable length. */
-#ifdef PK_OFFLOAD
-#define ON_DEVICE true
-#else
-#define ON_DEVICE false
-#endif
-
 typedef struct filling {
     pk_view view;
     int64_t pattern;
@@ -21,10 +14,10 @@ typedef struct filling {
 
 PK_PHASE void fill_memory(const filling *job, pk_span span) {
     int64_t begin = span.begin * PIECE, end = pk_min(span.end * PIECE, job->size);
-    if (ON_DEVICE && end - begin == PIECE && (uintptr_t)job->bytes % 8 == 0) {
+    if (PK_ON_GPU && end - begin == PIECE && (uintptr_t)job->bytes % 8 == 0) {
         *(pk_any_i64 *)(job->bytes + begin) = *(pk_any_i64 *)(job->bytes + begin + 8) =
             job->pattern;
-    } else if (ON_DEVICE) {
+    } else if (PK_ON_GPU) { /* which has no memset */
         for (volatile char *byte = job->bytes + begin; byte < job->bytes + end; byte++)
             *byte = (char)job->pattern;
     } else {

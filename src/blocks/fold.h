@@ -27,11 +27,7 @@ typedef struct pk_columns {
 } pk_columns;
 
 /* A CPU packs `from` into rows, a `sample_stride` apart. A GPU reads any layout in place. */
-#ifdef PK_OFFLOAD
-#define PK_FOLDS_ROWS false
-#else
-#define PK_FOLDS_ROWS true
-#endif
+#define PK_FOLDS_ROWS (!PK_ON_GPU)
 
 /* The channels in a whole group. */
 PK_INLINE int64_t pk_lanes_of(pk_type type) {

@@ -63,8 +63,7 @@ PK_INLINE void pk_sort_pairs(vpair *list, int64_t count) {
 
 /* Merges the last `length` waiting offers, or all if there are fewer, and returns how many remain.
  */
-static __attribute__((noinline, unused)) int64_t pk_rank_waiting(vpair *best, int64_t length,
-                                                                 int64_t waiting) {
+PK_OUT_OF_LINE int64_t pk_rank_waiting(vpair *best, int64_t length, int64_t waiting) {
     int64_t taken = pk_min(waiting, length), padded = pk_ranking_length(taken);
     vpair *offers = best + length + waiting - taken;
     for (int64_t i = taken; i < padded; i++)

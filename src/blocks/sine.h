@@ -8,13 +8,6 @@
 /* Up to here, taking quarter turns off an angle in float32 loses nothing. */
 #define PK_LARGEST_PLAIN_ANGLE 4096.0F
 
-/* Kept out of a CPU's hot loops; a phase on a GPU may make no calls. */
-#ifdef PK_OFFLOAD
-#define PK_RARE_PATH PK_INLINE
-#else
-#define PK_RARE_PATH static __attribute__((noinline, unused))
-#endif
-
 typedef struct vheading {
     vf cos, sin;
 } vheading;
@@ -26,7 +19,7 @@ PK_INLINE double pk_wrap_angle(double angle) {
     return __builtin_fabs(turns) < 0x1p51 ? (turns - ((turns + rounder) - rounder)) * turn : 0;
 }
 
-PK_RARE_PATH void pk_wrap_large_angles(float angles[PK_LANES]) {
+PK_OUT_OF_LINE void pk_wrap_large_angles(float angles[PK_LANES]) {
     for (int i = 0; i < PK_LANES; i++)
         if (__builtin_fabsf(angles[i]) > PK_LARGEST_PLAIN_ANGLE)
             angles[i] = (float)pk_wrap_angle(angles[i]);

@@ -21,11 +21,8 @@ int pk_threads_for(const pk_context *ctx, double total_ns);
 
 typedef struct pk_team {
     int64_t count, chunk;
-    int threads;
-    int64_t start_ns;
-    _Alignas(64) int64_t next_chunk; /* contended, so on a cache line of its own */
-    int64_t busy_ns;
-    int next_worker;
+    int64_t next_chunk, start_ns, busy_ns;
+    int threads, next_worker;
 } pk_team;
 
 typedef struct pk_member {

@@ -4,6 +4,8 @@
 
 #include "core/team.h"
 
+#define PK_ON_GPU false
+#define PK_OUT_OF_LINE static __attribute__((noinline, unused))
 #define PK_PHASE static __attribute__((noinline))
 
 // clang-format off

@@ -5,13 +5,6 @@
 #include "blocks/voxel_grid.h"
 #include "operator.h"
 
-/* Prefetches and memset are no use to a lane of a GPU. */
-#ifdef PK_OFFLOAD
-#define ON_CPU false
-#else
-#define ON_CPU true
-#endif
-
 enum { OFF_GRID, OVER_MAX_VOXELS, OVER_MAX_POINTS, REASONS };
 
 /* The kept points of a voxel, as places in its cloud's sorted order. */
@@ -133,7 +126,7 @@ PK_PHASE void write_cells_and_counts(const voxelization *shared, pk_span span) {
 /* Voxels come in no order of their keys, so both their lists and their points miss the cache. */
 PK_INLINE void prefetch_later_voxels(source from, int64_t voxel, int64_t stride) {
     const int64_t ahead = 8;
-    if (!ON_CPU || voxel + 2 * ahead >= from.voxel_count)
+    if (PK_ON_GPU || voxel + 2 * ahead >= from.voxel_count)
         return;
     __builtin_prefetch(from.order + from.members[voxel + 2 * ahead].begin);
     const members soon = from.members[voxel + ahead];
@@ -211,7 +204,7 @@ PK_PHASE void write_solid_voxels(const voxelization *restrict job, pk_span span)
         char *voxels = pk_row(&job->voxels, piece.cloud, 0);
         for (int64_t voxel = piece.begin, cleared = voxel; voxel < end; voxel++) {
             char *to = voxels + voxel * voxel_bytes;
-            if (voxel == cleared && ON_CPU) {
+            if (voxel == cleared && !PK_ON_GPU) {
                 cleared = pk_min(end, voxel + CLEARED_BYTES / voxel_bytes + 1);
                 memset(to, 0, (size_t)((cleared - voxel) * voxel_bytes));
             }
@@ -294,7 +287,7 @@ static void write_voxels(pk_context *ctx, const voxelization *job) {
         PK_LAUNCH(ctx, write_means, job, voxels, 10);
     if (!pk_is_given(&job->voxels))
         return;
-    if (ON_CPU && has_solid_voxels(job))
+    if (!PK_ON_GPU && has_solid_voxels(job))
         PK_LAUNCH(ctx, write_solid_voxels, job, voxels,
                   5 + 0.1 * (double)(job->max_points * channels));
     else
@@ -378,7 +371,7 @@ PK_OPERATOR(pk_voxelize, (ctx, points, grid, max_points, max_voxels, outputs),
     PK_LAUNCH(ctx, mark_first_points, &job, total, 1);
     pk_count_marks(ctx, &job.firsts);
     PK_LAUNCH(ctx, number_voxels, &job, total, 1.5);
-    if (ON_CPU)
+    if (!PK_ON_GPU)
         tighten_capacity(ctx, &job);
     write_voxels(ctx, &job);
     return pk_finish(ctx);
