@@ -4,6 +4,7 @@ Usage: check_ptx.py LIBRARY. Needs ptxas on PATH.
 """
 
 import re
+import struct
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,7 @@ from pathlib import Path
 
 # The driver gives each lane 1024 bytes of stack; libgomp's own frames take the rest.
 LANE_STACK_BYTES = 832
+FFMA, DFMA = 0x023, 0x02B
 FRAMELESS_RUNTIME = re.compile(r"omp_|GOMP_|gomp_|memcpy$|memset$|memmove$")
 
 
@@ -82,11 +84,16 @@ def assemble(ptx: str, fuse: bool) -> tuple[dict[str, bytes], str]:
     return {name: code[int(at, 16) :][: int(size, 16)] for name, at, size in sections}, run.stderr
 
 
+def count_fmas(code: bytes) -> int:
+    """An sm_90 instruction takes 16 bytes, and its low 9 bits name the operation."""
+    return sum(low & 0x1FF in (FFMA, DFMA) for (low,) in struct.iter_unpack("<H14x", code))
+
+
 def fused_functions(ptx: str) -> tuple[list[str], str]:
-    """If ptxas has a product and a sum that it may fuse, forbidding that changes its output."""
+    """If ptxas has a product and a sum that it may fuse, forbidding that leaves fewer FMAs."""
     fused, report = assemble(ptx, fuse=True)
     unfused, _ = assemble(ptx, fuse=False)
-    return [name for name in fused if fused[name] != unfused[name]], report
+    return [name for name in fused if count_fmas(fused[name]) != count_fmas(unfused[name])], report
 
 
 def faults(ptx: str) -> Iterator[str]:
@@ -104,13 +111,15 @@ def faults(ptx: str) -> Iterator[str]:
 FUSABLE = """.version 7.0
 .target sm_80
 .address_size 64
-.visible .func (.reg .f32 out) planted (.reg .f32 a, .reg .f32 b)
+.visible .func (.reg .f32 out) single (.reg .f32 a, .reg .f32 b)
 { .reg .f32 t; mul.f32 t, a, b; add.f32 out, t, b; ret; }
+.visible .func (.reg .f64 out) double (.reg .f64 a, .reg .f64 b)
+{ .reg .f64 t; mul.f64 t, a, b; sub.f64 out, b, t; ret; }
 """
 
 
 def main() -> None:
-    if fused_functions(FUSABLE)[0] != ["planted"]:
+    if sorted(fused_functions(FUSABLE)[0]) != ["double", "single"]:
         sys.exit("the check for fused arithmetic missed a planted case")
     ptx = our_module(Path(sys.argv[1]))
     found = list(faults(ptx))
