@@ -15,14 +15,14 @@ suites = [
   'nearest_neighbors',
   'nms',
   'points_in_boxes',
+  'query_and_group',
   'roi_aware_pool',
   'roi_point_pool',
-  'unique_voxels',
-  'voxel_keys',
-  'query_and_group',
   'scatter',
   'selection_sort',
   'top_k',
+  'unique_voxels',
+  'voxel_keys',
   'voxelize',
 ]
 

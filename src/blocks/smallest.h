@@ -44,7 +44,7 @@ void pk_select_smallest(pk_context *ctx, const pk_selector *selector, const pk_s
 PK_INLINE int64_t pk_exact_key(const char *element, pk_type type) {
     double value = pk_load_double(element, type);
     int64_t bits;
-    memcpy(&bits, &value, sizeof bits);
+    __builtin_memcpy(&bits, &value, sizeof bits);
     return value != value ? INT64_MAX : bits < 0 ? -(bits & INT64_MAX) : bits;
 }
 

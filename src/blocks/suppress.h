@@ -21,7 +21,7 @@ typedef struct pk_suppression {
 void pk_reserve_suppression(pk_context *ctx, pk_suppression *job);
 
 /* The tree must be built, and `top` is its highest level. */
-void pk_suppress(pk_context *ctx, const pk_suppression *job, int top);
+void pk_suppress(pk_context *ctx, const pk_suppression *nms, int top);
 
 /* Whether each pair's first box, if kept, suppresses its second; labels aside. Only lanes in
  * `wanted` are reported. */

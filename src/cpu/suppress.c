@@ -51,7 +51,7 @@ PK_INLINE void remove_slot(sweep *s, uint32_t slot) {
             return;
 }
 
-static __attribute__((noinline)) void remove_suppressed(sweep *s, int32_t kept, int64_t count) {
+PK_OUT_OF_LINE void remove_suppressed(sweep *s, int32_t kept, int64_t count) {
     const pk_suppression *job = s->job;
     pk_pad_rows(s->near, count);
     for (int64_t at = 0; at < count; at += PK_LANES) {
@@ -170,9 +170,9 @@ PK_PHASE void sweep_clouds(const pk_suppression *job, pk_span span) {
     }
 }
 
-void pk_suppress(pk_context *ctx, const pk_suppression *job, int top) {
+void pk_suppress(pk_context *ctx, const pk_suppression *nms, int top) {
     (void)top;
-    const pk_batch batch = job->tree.batch;
-    PK_LAUNCH(ctx, sweep_clouds, job, batch.clouds,
+    const pk_batch batch = nms->tree.batch;
+    PK_LAUNCH(ctx, sweep_clouds, nms, batch.clouds,
               30.0 * (double)batch.total / (double)pk_max(batch.clouds, 1));
 }

@@ -6,7 +6,7 @@
 
 #include "random.h"
 
-#define LENGTH(array) ((int64_t)(sizeof(array) / sizeof *(array)))
+#define LENGTH(array) ((int64_t)(sizeof(array) / sizeof(__typeof__(*(array)))))
 
 /* Zeroed, and lives until the test ends. */
 void *test_memory(int64_t count, size_t size);

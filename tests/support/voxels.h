@@ -7,7 +7,7 @@
 #include "table.h"
 
 static inline double cells_along(const pk_voxel_grid *grid, int axis) {
-    return round((float)(grid->max[axis] - grid->min[axis]) / (float)grid->size[axis]);
+    return roundf((float)(grid->max[axis] - grid->min[axis]) / (float)grid->size[axis]);
 }
 
 /* The point's key, and its cell in the grid's order; all -1 if it is off the grid. */
