@@ -22,7 +22,7 @@ PK_INLINE vf load_values(const sieve *s, int64_t at, int64_t count) {
 }
 
 /* Floats become sorted keys. The networks are too large to repeat for each type. */
-PK_RARE_PATH void sort_minima(int32_t *minima, int64_t groups) {
+PK_OUT_OF_LINE void sort_minima(int32_t *minima, int64_t groups) {
     for (int64_t group = 0; group < groups; group += PK_LANES)
         vi_store(minima + group, vf_sort_key(vf_load(minima + group)));
     pk_sort_vectors(minima, NULL, groups / PK_LANES);
@@ -86,8 +86,8 @@ static inline void sort_close_doubles(const char *values, int64_t stride, int32_
     }
 }
 
-PK_RARE_PATH __attribute__((nonnull)) void sort_entries(int32_t *keys, int32_t *tags,
-                                                        int64_t count) {
+PK_OUT_OF_LINE __attribute__((nonnull)) void sort_entries(int32_t *keys, int32_t *tags,
+                                                          int64_t count) {
     pk_sort_list(keys, tags, count);
 }
 
