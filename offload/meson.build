@@ -40,7 +40,7 @@ else
   if offload == 'nvptx'
     # Room for a lane's locals. GCC reserves 128 bytes whatever they need, and NVIDIA's driver
     # gives a lane 1024 in all.
-    device_args += ['-misa=' + offload_arch, '-msoft-stack-reserve-local=512']
+    device_args += ['-misa=' + offload_arch, '-msoft-stack-reserve-local=320']
   else
     device_args += ['-march=' + offload_arch, '-lm']
   endif

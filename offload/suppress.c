@@ -174,6 +174,26 @@ PK_PHASE void list_share(const sweep *job, team_notes *notes, int64_t cloud, int
         write_shared(&notes->kept, (int32_t)pk_min(place, job->nms.most_kept));
 }
 
+/* Takes a window's gone boxes out of one level's best ranks, so that later searches pass over whole
+ * branches of them. In a pile each search would otherwise visit every better box. */
+PK_PHASE void forget_gone(const sweep *job, int64_t cloud, int64_t window, int level, int lane) {
+    const pk_box_tree *tree = &job->nms.tree;
+    const int64_t first = pk_first_item(&tree->batch, cloud),
+                  slots = pk_cloud_rows(&tree->batch, cloud);
+    const pk_span own = lane_ranks(job, cloud, window, lane);
+    for (int64_t rank = own.begin; rank < own.end; rank++) {
+        int32_t slot = tree->slots[first + rank], best = INT32_MAX;
+        if (slot < 0 || tree->zeroed[first + slot] != GONE)
+            continue;
+        int64_t entry = (int64_t)slot >> level * PK_BRANCH_BITS;
+        int64_t end =
+            level ? pk_min((entry + 1) * PK_BRANCHES, pk_entries_at(slots, level - 1)) : 0;
+        for (int64_t child = entry * PK_BRANCHES; child < end; child++)
+            best = vi_min(best, tree->best_ranks[pk_first_entry(tree, cloud, level - 1) + child]);
+        write_shared(tree->best_ranks + pk_first_entry(tree, cloud, level) + entry, best);
+    }
+}
+
 PK_PHASE void begin_cloud(team_notes *notes, int lane) {
     if (lane == 0)
         write_shared(&notes->unsettled[0], 0);
@@ -189,6 +209,7 @@ static void settle_clouds(pk_context *ctx, sweep job) {
     PK_FOR_EACH_TEAM (ctx, job, team, teams) {
         for (int64_t cloud = team; cloud < job.nms.tree.batch.clouds; cloud += teams) {
             const int64_t ranks = ranks_of(&job, cloud);
+            const int top = pk_top_level(pk_cloud_rows(&job.nms.tree.batch, cloud));
             team_notes *notes = job.notes + team;
             int64_t kept = 0;
             PK_ON_EACH_LANE (lane)
@@ -205,6 +226,9 @@ static void settle_clouds(pk_context *ctx, sweep job) {
                 PK_ON_EACH_LANE (lane)
                     list_share(&job, notes, cloud, window, kept, lane);
                 kept = read_shared(&notes->kept);
+                for (int level = 0; level <= top && top > 0; level++)
+                    PK_ON_EACH_LANE (lane)
+                        forget_gone(&job, cloud, window, level, lane);
             }
             PK_ON_EACH_LANE (lane)
                 end_cloud(&job, cloud, kept, lane);

@@ -11,6 +11,7 @@
 
 #include PK_SIMD
 
+#define PK_WORD_BITS 32 /* in a lane */
 #define PK_MAX_LANES 16
 #define PK_ALL_LANES ((1U << PK_LANES) - 1)
 

@@ -16,7 +16,7 @@
  *     Marks a large or rare function that phases call. A GPU inlines it all the same.
  * PK_PHASE
  *     Marks a phase. It may run on a GPU, so it calls only static functions, reaches memory only
- *     through its job, and has under 512 bytes of local arrays.
+ *     through its job, and has at most 320 bytes of local arrays.
  * PK_LAUNCH(ctx, phase, &job, count, item_ns)
  *     Calls phase(&job, span) for spans that together cover the items 0 to count, and waits.
  *     `item_ns` is a rough time for one item on one CPU thread.

@@ -11,8 +11,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-# The driver gives each lane 1024 bytes of stack; libgomp's own frames take the rest.
-LANE_STACK_BYTES = 832
+# The driver gives each lane 1024 bytes of stack; libgomp's frames above a region's loop take 176.
+LANE_STACK_BYTES = 1024 - 176
 FFMA, DFMA = 0x023, 0x02B
 FRAMELESS_RUNTIME = re.compile(r"omp_|GOMP_|gomp_|memcpy$|memset$|memmove$")
 
@@ -97,13 +97,16 @@ def fused_functions(ptx: str) -> tuple[list[str], str]:
 
 
 def faults(ptx: str) -> Iterator[str]:
-    yield from lane_faults(functions(ptx))
+    bodies = functions(ptx)
+    yield from lane_faults(bodies)
     fused, report = fused_functions(ptx)
     for name in fused:
         yield f"{name}: a product feeds a sum; write it with vf_mul() or pk_mul()"
-    for name, size in re.findall(r"Function properties for (\S+)\s+(\d+) bytes stack", report):
-        if int(size) > LANE_STACK_BYTES:
-            yield f"{name} needs {size} bytes of stack for each lane"
+    stacks = dict(re.findall(r"Function properties for (\S+)\s+(\d+) bytes stack", report))
+    for name, body in bodies.items():
+        below = max((int(stacks.get(callee, 0)) for callee in callees(body)), default=0)
+        if int(stacks[name]) + below > LANE_STACK_BYTES:
+            yield f"{name} and its phase need {stacks[name]} + {below} bytes of stack for each lane"
     for instruction in set(re.findall(r"\b\w+\.(?:approx|full|ftz)\.\S+", ptx)):
         yield f"{instruction} does not round as a CPU does"
 

@@ -248,6 +248,10 @@ pk_ball_search pk_reserve_ball_search(pk_context *ctx, const pk_view *points,
                                       const pk_view *queries, int64_t largest_k) {
     pk_packed packed = pk_reserve_packed(ctx, points);
     pk_ball_search search = {.queries = pk_reserve_packed(ctx, queries)};
+    if (!ctx->measuring) { /* which reads no offsets */
+        search.most_points = pk_largest_cloud(points);
+        search.most_queries = pk_largest_cloud(queries);
+    }
     search.grid = pk_reserve_grid(ctx, &packed);
     int64_t most_hits = pk_min(HITS_PER_K * largest_k + SHORT_RUN, pk_most_rows(&packed.batch));
     search.hits_capacity = (most_hits + 2 * (int64_t)PK_MAX_LANES) & -PK_MAX_LANES;
@@ -258,12 +262,11 @@ pk_ball_search pk_reserve_ball_search(pk_context *ctx, const pk_view *points,
 
 void pk_prepare_ball_search(pk_context *ctx, pk_ball_search *search, float radius,
                             const double *origin) {
-    const pk_batch *points = &search->grid.points.batch, *queries = &search->queries.batch;
     pk_pack(ctx, &search->grid.points, &search->queries, origin);
 
     /* A grid costs about as much as a few scans of the cloud, and a search in it as much as a scan
-     * of a few dozen vectors. A ragged batch may hide one large cloud among many small ones. */
-    int64_t queries_each = pk_most_rows(queries), vectors_each = pk_most_rows(points) / PK_LANES;
+     * of a few dozen vectors. */
+    int64_t queries_each = search->most_queries, vectors_each = search->most_points / PK_LANES;
     search->uses_grid = queries_each > 4 * (int64_t)PK_LANES && vectors_each > 32;
     if (search->uses_grid)
         pk_build_grid(ctx, &search->grid, radius);
@@ -272,7 +275,7 @@ void pk_prepare_ball_search(pk_context *ctx, pk_ball_search *search, float radiu
 void pk_search_ball(pk_context *ctx, const pk_ball_search *search, const pk_ball *ball) {
     search_job job = {*search, *ball};
     int64_t queries = search->queries.batch.total;
-    double vectors = (double)pk_most_rows(&search->grid.points.batch) / PK_LANES;
+    double vectors = (double)search->most_points / PK_LANES;
     if (search->uses_grid)
         PK_LAUNCH(ctx, search_cells, &job, queries, 100 + (double)ball->k);
     else

@@ -18,6 +18,7 @@ typedef struct pk_ball {
 typedef struct pk_ball_search {
     pk_packed queries;
     pk_grid grid;
+    int64_t most_points, most_queries; /* in any cloud */
     bool uses_grid;
     int32_t *hits; /* a list for each worker */
     int64_t hits_capacity;

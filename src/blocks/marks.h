@@ -5,8 +5,6 @@
 
 #include "backend.h"
 
-#define PK_WORD_BITS 32
-
 typedef struct pk_marks {
     int64_t word_count; /* enough for one item past the last */
     uint32_t *words;    /* item i is bit i % 32 of word i / 32; bits past the items are ignored */

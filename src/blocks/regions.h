@@ -10,7 +10,7 @@
 #include "blocks/box.h"
 #include "blocks/points.h"
 
-enum { PK_SLABS = 256, PK_WORD_BITS = 32 };
+enum { PK_SLABS = 256 };
 
 /* Testing this many boxes costs no more than looking them up. */
 #define PK_FEW_BOXES (PK_LANES > 1 ? 3 : 1)
@@ -45,28 +45,6 @@ pk_regions pk_reserve_regions(pk_context *ctx, const pk_view *points, const pk_v
 /* `boxes` is the caller's view again. `enlarge` is added to the sizes, and may be NULL. */
 void pk_index_regions(pk_context *ctx, pk_regions *regions, const pk_view *boxes,
                       const float *enlarge);
-
-/* Of the caller's view, whose offsets are on the host. */
-static inline int64_t pk_largest_cloud(const pk_view *view) {
-    const pk_batch batch = pk_batch_of(view);
-    int64_t most = batch.rows;
-    for (int64_t cloud = 0; batch.offsets && cloud < batch.clouds; cloud++)
-        most = pk_max(most, pk_cloud_rows(&batch, cloud));
-    return most;
-}
-
-/* Numbers the blocks of `size` rows so that each cloud starts a new one. A cloud's last number may
- * have no rows. `cloud` may equal batch->clouds, which gives their count. */
-PK_INLINE int64_t pk_first_block(const pk_batch *batch, int64_t cloud, int64_t size) {
-    return pk_first_item(batch, cloud) / size + cloud;
-}
-
-PK_INLINE int64_t pk_cloud_of_block(const pk_batch *batch, int64_t block, int64_t size) {
-    int64_t low = 0;
-    for (int64_t count = batch->clouds; count > 1; count -= count / 2)
-        low += pk_first_block(batch, low + count / 2, size) <= block ? count / 2 : 0;
-    return low;
-}
 
 /* The slab before wrapping. It never falls as the coordinate rises, so the slabs of a box's bounds
  * enclose those of its points. NaN goes half a wrap from the origin, where boxes are fewest. */

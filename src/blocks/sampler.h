@@ -96,6 +96,14 @@ PK_INLINE vf pk_feature_distance(const float *rows, const float *pick, int64_t c
     return sum;
 }
 
+/* Above -infinity, which stands for "no row yet". */
+PK_INLINE vf pk_matrix_distance(const pk_sweep *sweep, int32_t pick, int64_t row) {
+    const pk_view *matrix = &sweep->sampler->source;
+    const char *from = pk_row(matrix, sweep->cloud, pick) + row * matrix->channel_stride;
+    return vf_max(vf_splat(-FLT_MAX),
+                  vf_load_elements(from, matrix->type, matrix->channel_stride, sweep->rows - row));
+}
+
 PK_INLINE bool pk_is_farther(pk_candidate a, pk_candidate b) {
     return a.distance > b.distance || (a.distance == b.distance && a.row < b.row);
 }
@@ -111,25 +119,35 @@ PK_INLINE pk_candidate pk_sweep_by(pk_measure measure, const pk_sweep *sweep, in
     if (measure == PK_BY_POINTS)
         picked = vxyz_splat(planes, first + pick);
 
+    /* A GPU's lane loads several rows before it stores any, so that they wait for memory together.
+     * Past the end it repeats a row, which changes nothing. */
+    const int at_once = PK_ON_GPU && measure == PK_BY_POINTS ? 8 : 1;
     vf farthest = vf_splat(-INFINITY);
-    vi farthest_row = vi_splat(-1), lanes = vi_iota() + (int32_t)begin;
-    for (int64_t row = begin; row < rows; row += step, lanes = (vi)((vu)lanes + (uint32_t)step)) {
-        vf old = vf_load(nearest + row), distance;
-        if (measure == PK_BY_POINTS)
-            distance = pk_squared_distance(vxyz_load(planes, first + row), picked);
-        else if (measure == PK_BY_FEATURES)
-            distance = pk_feature_distance(pk_tiled(sampler, sweep->first_place + row),
-                                           pk_tiled(sampler, sweep->first_place + pick),
-                                           source->channels, old);
-        else /* above -infinity, which stands for "no row yet" */
-            distance = vf_max(
-                vf_splat(-FLT_MAX),
-                vf_load_elements(pk_row(source, sweep->cloud, pick) + row * source->channel_stride,
-                                 source->type, source->channel_stride, rows - row));
-        distance = vf_min(distance, old);
-        vf_store(nearest + row, distance);
-        farthest_row = vi_select(vf_gt(distance, farthest), lanes, farthest_row);
-        farthest = vf_max(distance, farthest);
+    vi farthest_row = vi_splat(-1);
+    for (int64_t base = begin; base < rows; base += at_once * step) {
+        int64_t at[8];
+        vf distances[8];
+        PK_UNROLL
+        for (int i = 0; i < at_once; i++) {
+            const int64_t row = at[i] = base + i * step < rows ? base + i * step : base;
+            vf old = vf_load(nearest + row), distance;
+            if (measure == PK_BY_POINTS)
+                distance = pk_squared_distance(vxyz_load(planes, first + row), picked);
+            else if (measure == PK_BY_FEATURES)
+                distance = pk_feature_distance(pk_tiled(sampler, sweep->first_place + row),
+                                               pk_tiled(sampler, sweep->first_place + pick),
+                                               source->channels, old);
+            else
+                distance = pk_matrix_distance(sweep, pick, row);
+            distances[i] = vf_min(distance, old);
+        }
+        PK_UNROLL
+        for (int i = 0; i < at_once; i++) {
+            vf_store(nearest + at[i], distances[i]);
+            farthest_row =
+                vi_select(vf_gt(distances[i], farthest), vi_iota() + (int32_t)at[i], farthest_row);
+            farthest = vf_max(distances[i], farthest);
+        }
     }
     float distance = vf_reduce_max(farthest);
     vm tied = vf_eq(farthest, vf_splat(distance));
