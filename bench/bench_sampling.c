@@ -14,6 +14,7 @@ static const workload workloads[] = {
     {"scan_to_4096", SCAN, 4096, PK_FLOAT32},
     {"small_to_512", SMALL, 512, PK_FLOAT32},
     {"sweeps_to_4096", SWEEPS, 4096, PK_FLOAT32},
+    {"spoilt_to_4096", SPOILT, 4096, PK_FLOAT32},
     {"front_to_4096_float16", FRONT, 4096, PK_FLOAT16},
 };
 
@@ -75,7 +76,7 @@ static void by_matrix(bench *b, const void *unused) {
 BENCHMARKS(sampling) {
     for (const workload *w = workloads; w < workloads + LENGTH(workloads); w++) {
         add_operator("farthest_point_sample", w->name, by_points, w);
-        if (w->type == PK_FLOAT32 && w->cloud != SWEEPS)
+        if (w->type == PK_FLOAT32 && w->cloud < SWEEPS)
             add_baseline("farthest_point_sample", w->name, "plain_loop", plain_loop, w);
     }
     add_operator("farthest_feature_sample", "4096x67_to_512", by_features, NULL);

@@ -100,16 +100,29 @@ static void keep_shuffled(cloud *scan, int64_t count) {
     scan->count = count;
 }
 
+static void spoil(cloud *scan) {
+    for (int64_t i = 0; i < scan->count; i++) {
+        if (i % 3 == 0)
+            scan->points[i].x = NAN;
+        else if (i % 10 == 0)
+            scan->points[i] = (point){1e9F, 1e9F, 1e9F, 0};
+    }
+    scan->points[1].y = -1e4F;
+}
+
 pk_view workload_cloud(cloud_name name) {
-    static const int64_t sizes[CLOUD_NAMES] = {[FRONT] = 16384, [SMALL] = 1024, [ROOM] = 20000};
+    static const int64_t sizes[CLOUD_NAMES] = {
+        [FRONT] = 16384, [SMALL] = 1024, [ROOM] = 20000, [SPOILT] = 16384};
     static cloud clouds[CLOUD_NAMES];
     cloud *chosen = &clouds[name];
     if (!chosen->points) {
         *chosen = load(name);
-        if (name == FRONT || name == SMALL)
+        if (name == FRONT || name == SMALL || name == SPOILT)
             keep_front(chosen);
         if (sizes[name])
             keep_shuffled(chosen, sizes[name]);
+        if (name == SPOILT)
+            spoil(chosen);
     }
     return pk_array(chosen->points, PK_FLOAT32, chosen->count, 4);
 }

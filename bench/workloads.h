@@ -12,6 +12,7 @@ typedef enum cloud_name {
     SMALL,  /* 1,024 of those */
     ROOM,   /* 20,000 shuffled points of a SUN RGB-D scan */
     SWEEPS, /* ten nuScenes sweeps, about 271,000 points */
+    SPOILT, /* FRONT with a third NaN, a tenth padded with one far value, and a stray point */
     CLOUD_NAMES
 } cloud_name;
 

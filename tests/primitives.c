@@ -5,6 +5,7 @@
 #include "blocks/elements.h"
 #include "blocks/network.h"
 #include "blocks/sort.h"
+#include "blocks/spread.h"
 #include "support/table.h"
 
 #define QUOTE_(text) #text
@@ -155,5 +156,27 @@ PRIMITIVE_TEST(the_network_sorts_every_length) {
         pk_sort_list(joined, NULL, count);
         for (int i = 0; i < count; i++)
             expect(joined[i] == sorted[i] && keys[i] * 1000 + tags[i] == sorted[i]);
+    }
+}
+
+/* If the estimate were misled, searches would stay right but slow to brute force. */
+PRIMITIVE_TEST(a_spread_ignores_nan_padding_and_outliers) {
+    enum { ROWS = 40000 };
+    static float values[ROWS];
+    const struct {
+        double share, value, scatter;
+    } cases[] = {{0, 0, 0},      {0.97, NAN, 0},  {0.02, 1e4, 0},
+                 {0.1, 3e38, 0}, {0.9, -1e10, 0}, {0.03, 0, 1e4}};
+    rng source = {1};
+    for (int round = 0; round < 5 * LENGTH(cases); round++) {
+        const __typeof__(*cases) spoilt = cases[round % LENGTH(cases)];
+        for (int i = 0; i < ROWS; i++)
+            values[i] = (float)(random_between(&source, 0, 1) < spoilt.share
+                                    ? spoilt.value +
+                                          random_between(&source, -spoilt.scatter, spoilt.scatter)
+                                    : random_between(&source, 0, 10));
+        pk_spread spread = pk_estimate_spread(values, ROWS);
+        expect(spread.core > 3 && spread.core < 10);
+        expect(spread.low > -40 && spread.low < 2 && spread.high > 8 && spread.high < 50);
     }
 }

@@ -111,6 +111,9 @@ Test(context, refuses_bad_views) {
     FOR_EACH_CONTEXT (ctx) {
         for (int i = 0; i < LENGTH(cases); i++)
             expect_error(ctx, search(ctx, cases[i].points, cases[i].indices), cases[i].words);
+        pk_view untyped = pk_array(NULL, PK_NO_TYPE, 4, 1);
+        expect_error(ctx, pk_ball_query(ctx, four, four, 2, 2, NULL, out, untyped),
+                     "counts has no type");
     }
     cr_assert_arr_eq(found, ((int32_t[8]){0}), sizeof found);
 }

@@ -165,6 +165,49 @@ Test(embedding, each_allocation_may_fail_and_a_second_frame_makes_none) {
     cr_assert_eq(books.live, 0);
 }
 
+/* Thresholds inside the operators choose their methods by size; none may make the scratch shrink.
+ */
+static size_t scratch_for(pk_backend backend, int which, int64_t rows) {
+    pk_context *ctx = NULL;
+    expect_ok(
+        NULL,
+        pk_create(&(pk_context_options){.backend = backend, .threads = 3, .measure = true}, &ctx));
+    const pk_view cloud = pk_array(NULL, PK_FLOAT32, rows, 3),
+                  boxes = pk_boxes(NULL, rows, PK_Z_CENTER);
+    const pk_view column = pk_array(NULL, PK_INT32, rows, 1),
+                  slots = pk_array(NULL, PK_INT32, rows, K);
+    const pk_view grouped = pk_grouped(NULL, PK_FLOAT32, rows, K, 3), none = pk_none();
+    const pk_view one = pk_array(NULL, PK_INT32, 1, 1),
+                  matrix = pk_array(NULL, PK_FLOAT32, rows, rows);
+    const pk_status status =
+        which == 0   ? pk_ball_query(ctx, cloud, cloud, 1, K, NULL, slots, none)
+        : which == 1 ? pk_nearest_neighbors(ctx, cloud, cloud, K, NULL, slots, none)
+        : which == 2 ? pk_farthest_point_sample(ctx, cloud, NULL, column)
+        : which == 3 ? pk_group_gradient(ctx, grouped, slots, cloud)
+        : which == 4 ? pk_top_k(ctx, matrix, K, slots, none)
+        : which == 5 ? pk_unique_voxels(ctx, column, &(pk_unique_voxels_outputs){.order = column})
+        : which == 6 ? pk_roi_point_pool(ctx, cloud, none, boxes, K, NULL, grouped, none, none)
+        : which == 7 ? pk_box_overlap(ctx, boxes, boxes, NULL, matrix)
+                     : pk_nms(ctx, boxes, none, none, 0.5F, NULL, column, one);
+    expect_ok(ctx, status);
+    size_t size = pk_arena_size(ctx);
+    pk_destroy(ctx);
+    return size;
+}
+
+Test(embedding, scratch_never_shrinks_as_sizes_grow) {
+    FOR_EACH_CONTEXT (ctx) {
+        for (int which = 0; which < 9; which++) {
+            size_t smaller = 0;
+            for (int64_t rows = 0; rows < 3000000; rows += 1 + rows / 8) {
+                size_t size = scratch_for(pk_context_backend(ctx), which, rows);
+                cr_assert_geq(size, smaller, "call %d at %ld rows", which, (long)rows);
+                smaller = size;
+            }
+        }
+    }
+}
+
 Test(embedding, a_context_stays_usable_after_its_arena_was_too_small) {
     static result found;
     pk_context *ctx = NULL;

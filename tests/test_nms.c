@@ -302,6 +302,8 @@ Test(nms, refuses_bad_arguments) {
         expect_error(ctx,
                      pk_nms(ctx, two, none, pk_array(box, PK_FLOAT32, 2, 1), 0, NULL, kept, one),
                      "labels has float32");
+        const pk_view huge = pk_array((int64_t[]){0, 1LL << 32}, PK_INT64, 2, 1);
+        expect_error(ctx, pk_nms(ctx, two, none, huge, 0, NULL, kept, one), "labels has a value");
         expect_error(ctx, pk_nms(ctx, two, none, none, 0, NULL, one, one), "kept has 1 rows");
         expect_error(ctx, pk_nms(ctx, two, none, none, 0, NULL, kept, kept), "counts has 2 rows");
         expect_error(ctx, pk_nms(ctx, two, none, none, 0, NULL, kept, none), "counts is required");

@@ -5,7 +5,7 @@
 #include "base.h"
 
 typedef enum pk_type {
-    PK_NO_TYPE = 0, /* marks an optional array that is left out */
+    PK_NO_TYPE = 0, /* only in pk_none() */
     PK_FLOAT32,
     PK_FLOAT16,
     PK_BFLOAT16,

@@ -77,7 +77,7 @@ PK_INLINE vbox vbox_read(const pk_view *view, const char *row, int64_t count) {
         vi_load_columns(row, stride, words);
         PK_UNROLL
         for (int i = 0; i <= PK_BOX_YAW; i++) {
-            uint16_t halves[PK_LANES];
+            int64_t halves[PK_LANES]; /* room for any type, as compilers cannot tell which */
             vi_store_16(halves, words[i / 2] >> (i % 2 * 16));
             field[i] = vf_load_as(halves, view->type);
         }

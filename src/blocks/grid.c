@@ -1,5 +1,7 @@
 #include "blocks/grid.h"
 
+#include "blocks/spread.h"
+
 pk_grid pk_reserve_grid(pk_context *ctx, const pk_packed *points) {
     pk_grid grid = {.points = *points};
     grid.shapes = pk_reserve(ctx, points->batch.clouds, sizeof *grid.shapes);
@@ -12,19 +14,9 @@ pk_grid pk_reserve_grid(pk_context *ctx, const pk_packed *points) {
 /* A float's bits are close to its logarithm: ONE_BIT more for each doubling. */
 #define ONE_BIT ((int64_t)1 << 23)
 
-/* The typical distance between two points along an axis, as float bits. It is a geometric mean
- * over a sample of pairs, so stray points hardly move it; equal and NaN points are passed over. */
+/* The typical distance between two points along an axis, as float bits. */
 PK_INLINE int64_t typical_distance(const float *values, int64_t rows) {
-    int64_t pairs = pk_min(rows / 8, 128), sum = 0, counted = 0;
-    for (uint32_t i = 1; i <= pairs; i++) {
-        /* Multiples of two irrationals cover all pairs evenly, whatever order the rows have. */
-        float a = values[(uint64_t)(i * 0xc13fa9a9U) * (uint64_t)rows >> 32];
-        float b = values[(uint64_t)(i * 0x91e10da5U) * (uint64_t)rows >> 32];
-        float distance = __builtin_fabsf(a - b);
-        sum += distance > 0 ? pk_float_bits(distance) : 0;
-        counted += distance > 0;
-    }
-    return counted ? sum / counted : 0;
+    return pk_float_bits(pk_estimate_spread(values, rows).core / 3) & INT32_MAX;
 }
 
 PK_INLINE void order_axes(pk_grid_shape *shape, int64_t spread[3], int a, int b) {
@@ -113,7 +105,7 @@ PK_PHASE void gather_points(const pk_grid *grid, pk_span span) {
 void pk_build_grid(pk_context *ctx, pk_grid *grid, float cell_size) {
     const pk_batch *batch = &grid->points.batch;
     grid->cell_size = cell_size;
-    PK_LAUNCH(ctx, choose_shapes, grid, batch->clouds, 500);
+    PK_LAUNCH(ctx, choose_shapes, grid, batch->clouds, 1000);
     PK_LAUNCH(ctx, number_cells, grid, batch->total, 0.5);
     pk_fill_bins(ctx, &grid->cells, grid->numbers);
     PK_LAUNCH(ctx, gather_points, grid, batch->total, 1.5);

@@ -63,7 +63,7 @@ PK_INLINE bool pk_open_members(const pk_members *members, int64_t slot, pk_membe
 
 /* A list for pk_read_members() has this many entries. A GPU's stack has room for few. */
 enum {
-    PK_MEMBER_BATCH = 16 * PK_LANES,
+    PK_MEMBER_BATCH = PK_ON_GPU ? 1 : 16 * PK_LANES,
     PK_MEMBER_ROOM = PK_MEMBER_BATCH + PK_TILE_POINTS + PK_LANES
 };
 

@@ -1,5 +1,7 @@
 #include "blocks/tree.h"
 
+#include "blocks/spread.h"
+
 pk_tree pk_reserve_tree(pk_context *ctx, const pk_packed *points) {
     const pk_batch *batch = &points->batch;
     int64_t places = pk_first_place(batch->total, batch->clouds);
@@ -13,33 +15,11 @@ pk_tree pk_reserve_tree(pk_context *ctx, const pk_packed *points) {
     return tree;
 }
 
-/* The three lowest values seen, ascending. */
-typedef struct lowest {
-    float first, second, third;
-} lowest;
-
-PK_INLINE void note(lowest *seen, float value) {
-    if (!(value < seen->third))
-        return;
-    seen->third = value < seen->second ? seen->second : value;
-    seen->second = value < seen->first ? seen->first : value < seen->second ? value : seen->second;
-    seen->first = value < seen->first ? value : seen->first;
-}
-
-/* The width of a sample of the values, without its extremes, so that stray points cannot coarsen
- * the cells. It is tripled to reach the thin outskirts of a LiDAR scan. */
+/* Three times the sample's width, to reach the thin outskirts of a LiDAR scan. */
 PK_INLINE float estimate_extent(const float *values, int64_t rows, float *low) {
-    lowest least = {INFINITY, INFINITY, INFINITY}, most = least;
-    for (uint32_t i = 1; i <= pk_min(rows / 4, 256); i++) {
-        float value = values[(uint64_t)(i * 0x9e3779b9U) * (uint64_t)rows >> 32];
-        note(&least, value);
-        note(&most, -value);
-    }
-    bool trimmed = least.third < -most.third;
-    float from = trimmed ? least.third : least.first, to = trimmed ? -most.third : -most.first;
-    float width = from < to ? to - from : 0;
-    width = width < 0x1p100F ? width : 0x1p100F;
-    *low = from <= to ? from - width : 0;
+    const pk_spread spread = pk_estimate_spread(values, rows);
+    float width = spread.high - spread.low < 0x1p100F ? spread.high - spread.low : 0x1p100F;
+    *low = spread.low - width;
     return 3 * width;
 }
 

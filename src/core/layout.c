@@ -77,6 +77,8 @@ bool pk_is_aligned(const pk_view *view) {
 }
 
 bool pk_is_dense(const pk_view *view) {
+    if (pk_element_count(view) == 0)
+        return true;
     axis axes[AXES];
     list_axes(view, axes);
     int64_t expected = pk_size_of(view->type);

@@ -95,6 +95,33 @@ static float reach_for_distance(float distance) {
     return distance * distance == INFINITY ? INFINITY : 0.5F * distance + 0x1p-70F;
 }
 
+typedef struct label_check {
+    pk_view labels; /* bound, if they are int64 */
+    int64_t *fault; /* the first row whose label does not fit */
+} label_check;
+
+PK_PHASE void find_wide_label(const label_check *job, pk_span span) {
+    const pk_batch batch = pk_batch_of(&job->labels);
+    PK_FOR_EACH_PIECE (piece, &batch, span) {
+        for (int64_t row = piece.begin; row < piece.end; row++) {
+            int64_t label = *(const pk_any_i64 *)pk_row(&job->labels, piece.cloud, row);
+            if (label < INT32_MIN || label > INT32_MAX)
+                pk_atomic_min(job->fault, piece.first + row);
+        }
+    }
+}
+
+/* int64 labels saturate on their way to int32, which could merge two classes. */
+static bool check_labels(pk_context *ctx, const label_check *job) {
+    int64_t row = INT64_MAX;
+    if (!pk_is_given(&job->labels) || !pk_upload(ctx, job->fault, &row, sizeof row))
+        return ctx->status == PK_OK;
+    PK_LAUNCH(ctx, find_wide_label, job, pk_total_rows(&job->labels), 0.5);
+    return pk_download(ctx, &row, job->fault, sizeof row) &&
+           PK_REQUIRE(ctx, row == INT64_MAX,
+                      "labels has a value outside int32's range in row %" PRId64, row);
+}
+
 PK_OPERATOR(pk_nms, (ctx, boxes, scores, labels, threshold, options, kept, counts),
             (pk_context * ctx, pk_view boxes, pk_view scores, pk_view labels, float threshold,
              const pk_nms_options *options, pk_view kept, pk_view counts)) {
@@ -126,7 +153,12 @@ PK_OPERATOR(pk_nms, (ctx, boxes, scores, labels, threshold, options, kept, count
         candidates->keeps_all = threshold == 1;
     ranking rank = {.ignores_yaw = chosen.measure == PK_NMS_BEV_WITHOUT_YAW};
     pk_sorter sorter;
+    label_check wide = {0};
     do {
+        if (labels.type == PK_INT64) {
+            wide.labels = pk_bind(ctx, &labels, PK_READ);
+            wide.fault = pk_reserve(ctx, 1, sizeof *wide.fault);
+        }
         rank.boxes = candidates->boxes =
             pk_reserve_box_table(ctx, &boxes, boxes.type == PK_FLOAT64);
         rank.scores = pk_bind(ctx, &scores, PK_READ);
@@ -138,7 +170,7 @@ PK_OPERATOR(pk_nms, (ctx, boxes, scores, labels, threshold, options, kept, count
         job.kept = pk_bind(ctx, &kept, PK_UPDATE);
         job.counts = pk_bind_dense(ctx, &counts, PK_INT32, PK_WRITE).data;
     } while (pk_reserve_again(ctx));
-    if (!pk_start(ctx))
+    if (!pk_start(ctx) || !check_labels(ctx, &wide))
         return ctx->status;
 
     PK_LAUNCH(ctx, record_and_score, &rank, rank.boxes.batch.total, 4);
