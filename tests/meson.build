@@ -57,7 +57,7 @@ tests = executable('tests', sources, c_args: test_args + openmp_args, link_args:
 # Threads sleep at barriers, since the sweep uses more of them than a small machine has.
 foreach suite : suites + primitive_suites
   test(suite, tests, suite: 'operators', timeout: 1200,
-       args: ['--jobs=1', '--verbose', '--filter=@0@/*'.format(suite)],
+       args: ['--jobs=1', '--filter=@0@/*'.format(suite)],
        env: {'OMP_WAIT_POLICY': 'passive'})
 endforeach
 

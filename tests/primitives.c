@@ -25,7 +25,7 @@
 static void skip_unless_available(const char *name) {
     for (pk_backend backend = PK_BACKEND_PORTABLE; backend < PK_BACKEND_GPU; backend++)
         if (!strcmp(name, pk_backend_name(backend)) && !pk_backend_available(backend))
-            cr_skip_test("this CPU cannot run %s", name);
+            SKIP("this CPU cannot run that backend, so no test sweeps it");
 }
 
 #define expect(condition)                                                                          \

@@ -152,7 +152,7 @@ Test(group, byte_offsets_pass_2_to_the_31) {
     char *memory = mmap(NULL, (size_t)far + 4096, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED)
-        cr_skip_test("the system refuses 3 GiB of address space");
+        SKIP("the system refuses 3 GiB of address space");
     float *low = (float *)memory, *high = (float *)(memory + far), near[4];
     const int32_t swapped[] = {1, 0};
     const pk_view indices = pk_array(swapped, PK_INT32, 2, 1);

@@ -192,7 +192,7 @@ Test(points_in_boxes, counts_the_points_of_labelled_objects_in_real_scans) {
                                1,   2, 1, 5, 13, 10, 21, 1,  10, 32, 9,  15, 6, 2, 29}},
     };
     if (!getenv("POINTKERN_DATA"))
-        cr_skip_test("POINTKERN_DATA does not name the folder of real scans");
+        SKIP("POINTKERN_DATA does not name the folder of real scans");
     float *points = test_memory(MOST_POINTS, sizeof(float[5])), boxes[MOST_BOXES][7];
     for (int i = 0; i < LENGTH(frames); i++) {
         size_t stride = frames[i].columns * sizeof(float);

@@ -119,5 +119,5 @@ build() {
 run_tests() {
     build "$1"
     meson test --no-rebuild --print-errorlogs -C "$@"
-    grep -h '^\[SKIP\]' "$1"/meson-logs/testlog*.txt | grep -v 'Test is disabled' | sort -u || true
+    grep -h '^\[SKIP\]' "$1"/meson-logs/testlog*.txt | sort -u || true
 }

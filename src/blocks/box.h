@@ -76,11 +76,8 @@ PK_INLINE vbox vbox_read(const pk_view *view, const char *row, int64_t count) {
         vi words[4];
         vi_load_columns(row, stride, words);
         PK_UNROLL
-        for (int i = 0; i <= PK_BOX_YAW; i++) {
-            int64_t halves[PK_LANES]; /* room for any type, as compilers cannot tell which */
-            vi_store_16(halves, words[i / 2] >> (i % 2 * 16));
-            field[i] = vf_load_as(halves, view->type);
-        }
+        for (int i = 0; i <= PK_BOX_YAW; i++)
+            field[i] = vf_from_low_halves(words[i / 2] >> (i % 2 * 16), view->type);
     } else {
         float fields[PK_BOX_FIELDS][PK_LANES];
         pk_read_box_fields(view, row, count, fields);

@@ -52,6 +52,15 @@ PK_INLINE vi vf_to_bfloat16(vf value) {
     return vi_select(vf_eq(value, value), rounded, vi_splat(0x7fc0));
 }
 
+/* The low half of each lane, which holds a float16 or a bfloat16. */
+PK_INLINE vf vf_from_low_halves(vi words, pk_type type) {
+    if (type == PK_BFLOAT16)
+        return vf_from_bits((vi)((vu)words << 16));
+    uint16_t halves[PK_LANES];
+    vi_store_16(halves, words);
+    return vf_load_half(halves);
+}
+
 /* PK_LANES adjacent elements of a floating-point type, as float32. */
 PK_INLINE vf vf_load_as(const void *from, pk_type type) {
     if (type == PK_FLOAT32)
@@ -59,7 +68,7 @@ PK_INLINE vf vf_load_as(const void *from, pk_type type) {
     if (type == PK_FLOAT16)
         return vf_load_half(from);
     if (type == PK_BFLOAT16)
-        return vf_from_bits((vi)((vu)vi_load_16(from) << 16));
+        return vf_from_low_halves(vi_load_16(from), type);
     float lanes[PK_LANES];
     for (int i = 0; i < PK_LANES; i++)
         lanes[i] = (float)((const pk_any_f64 *)from)[i];

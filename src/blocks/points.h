@@ -63,13 +63,10 @@ PK_INLINE vxyz vxyz_read(const pk_view *view, const char *row, int64_t count) {
             return (vxyz){vf_from_bits(words[0]), vf_from_bits(words[1]), vf_from_bits(words[2])};
         }
         if (pk_size_of(view->type) == 2 && step == 2 && count > PK_LANES + 2) {
-            uint16_t halves[3][PK_LANES];
             vi_load_columns(row, stride, words);
-            vi_store_16(halves[0], words[0]);
-            vi_store_16(halves[1], words[0] >> 16);
-            vi_store_16(halves[2], words[1]);
-            return (vxyz){vf_load_as(halves[0], view->type), vf_load_as(halves[1], view->type),
-                          vf_load_as(halves[2], view->type)};
+            return (vxyz){vf_from_low_halves(words[0], view->type),
+                          vf_from_low_halves(words[0] >> 16, view->type),
+                          vf_from_low_halves(words[1], view->type)};
         }
     }
     return (vxyz){vf_load_elements(row, view->type, stride, count),

@@ -21,7 +21,7 @@ char *map_guarded(size_t size, bool at_end, side owner) {
     if (guard == MAP_FAILED || mapping_count == MAX_MAPPINGS)
         return NULL;
     char *start = guard + page, *memory = at_end ? start + length - size : start;
-    if (mprotect(start, length, PROT_READ | PROT_WRITE)) {
+    if (length > 0 && mprotect(start, length, PROT_READ | PROT_WRITE)) {
         munmap(guard, length + 2 * page);
         return NULL;
     }
@@ -43,7 +43,8 @@ void unmap_guarded(const void *memory) {
 
 void set_accessible(side owner, bool accessible) {
     for (int i = 0; i < mapping_count; i++)
-        if (mappings[i].owner == owner && mprotect(mappings[i].start, mappings[i].length,
-                                                   accessible ? PROT_READ | PROT_WRITE : PROT_NONE))
+        if (mappings[i].owner == owner && mappings[i].length > 0 &&
+            mprotect(mappings[i].start, mappings[i].length,
+                     accessible ? PROT_READ | PROT_WRITE : PROT_NONE))
             abort();
 }

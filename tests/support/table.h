@@ -3,10 +3,18 @@
 #define TESTS_TABLE_H
 
 #include <pointkern/pointkern.h>
+#include <stdio.h>
 
 #include "random.h"
 
 #define LENGTH(array) ((int64_t)(sizeof(array) / sizeof(__typeof__(*(array)))))
+
+/* Criterion names a skipped test only among pages of verbose output; ./dev shows these lines. */
+#define SKIP(reason)                                                                               \
+    do {                                                                                           \
+        fprintf(stderr, "[SKIP] %s: %s\n", criterion_current_suite->name, reason);                 \
+        cr_skip_test();                                                                            \
+    } while (0)
 
 /* Zeroed, and lives until the test ends. */
 void *test_memory(int64_t count, size_t size);
