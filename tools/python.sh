@@ -98,6 +98,7 @@ python_beside_package() {
     mkdir -p "$cache"
     python_package >"$log" 2>&1 &
     local package=$!
+    trap wait EXIT
     python_torch
     wait "$package" || fail "$(cat "$log")"
     cat "$log"

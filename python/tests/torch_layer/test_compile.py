@@ -89,10 +89,20 @@ def test_ragged_batches_and_lists_with_the_default_settings():
     assert_same(*[(result, torch.autograd.grad(result.sum(), inputs[0])) for result in results])
 
 
-@pytest.mark.parametrize(("module", "backend"), [(Votes, "inductor"), (Ported, "aot_eager")])
-def test_a_module_with_changing_sizes(module, backend):
+def test_the_default_compiler():
+    model, points = Votes(), torch.rand(2, 64, 3)
+    # Probing for vector instructions and precompiling headers would take most of the time.
+    quick = {"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False}
+    options = {name: quick[name] for name in quick.keys() & set(torch._inductor.list_options())}
+    compiled = torch.compile(model, fullgraph=True, options=options)
+    expected = loss_and_gradients(model, points)
+    torch.testing.assert_close(loss_and_gradients(compiled, points), expected)
+
+
+@pytest.mark.parametrize("module", [Votes, Ported])
+def test_a_module_with_changing_sizes(module):
     model = module()
-    compiled = torch.compile(model, backend=backend, fullgraph=True, dynamic=True)
+    compiled = torch.compile(model, backend="aot_eager", fullgraph=True, dynamic=True)
     with torch._dynamo.config.patch(error_on_recompile=True):
         for points in (torch.rand(2, 64, 3), torch.rand(5, 40, 3)):
             expected = loss_and_gradients(model, points)

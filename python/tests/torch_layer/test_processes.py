@@ -11,7 +11,8 @@ from distributed import LocalCluster
 
 from support import ROOT, run_python, run_script, snippets
 
-TWO_THREADS = {**os.environ, "OMP_NUM_THREADS": "2"}
+# Threads that spin while they wait are very slow on a busy machine.
+TWO_THREADS = {**os.environ, "OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}
 
 
 @pytest.mark.parametrize("imports", ["torch, pointkern", "pointkern, torch"])
