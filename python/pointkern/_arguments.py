@@ -15,6 +15,7 @@ MAX_COUNT = 2**31 - 1
 Z_ORIGINS = {"center": 1, "bottom": 2}
 REDUCTIONS = {"sum": 1, "mean": 2, "max": 3}
 DEFAULT_ORIGIN = (0.0, 0.0, 0.0, 0.0)
+TEXT = (str, bytes)  # which float() would parse
 
 FLOATS = "floating-point numbers"
 INTEGERS = "integers"
@@ -55,7 +56,7 @@ def number(value: Any, name: str) -> float:
     if type(value) is float:
         return value
     try:
-        if not isinstance(value, str | bytes):
+        if not isinstance(value, TEXT):
             return float(value)
     except (TypeError, ValueError, OverflowError, RuntimeError):
         pass
@@ -75,16 +76,20 @@ def count(value: Any, name: str, least: int = 1) -> int:
 
 def several(value: Any, name: str, length: int | None = None) -> Sequence[Any]:
     """The items of a sequence or an array. Given a length, one number stands for that many."""
-    if type(value) is tuple and len(value) == length:
-        return value
-    items = value.tolist() if hasattr(value, "tolist") else value
-    if length is not None and isinstance(items, int | float):
-        return [items] * length
-    if not isinstance(items, list | tuple | range):
-        raise TypeError(f"{name} must be a sequence of numbers, not {value!r}")
-    if length is not None and len(items) != length:
-        raise ValueError(f"{name} has {len(items)} values, but needs {length}")
-    return list(items)
+    if type(value) is not tuple and type(value) is not list:
+        if length is not None and type(value) in (int, float):
+            value = [value] * length
+        elif isinstance(value, Sequence) and not isinstance(value, str):
+            value = list(value)
+        elif hasattr(value, "tolist"):
+            value = value.tolist()
+            value = value if type(value) is list else [value] * (length or 1)
+        else:
+            raise TypeError(f"{name} must be a sequence of numbers, not {value!r}")
+    if length is not None and len(value) != length:
+        raise ValueError(f"{name} has {len(value)} values, but needs {length}")
+    items: Sequence[Any] = value
+    return items
 
 
 def numbers(value: Any, name: str, length: int) -> tuple[float, ...]:

@@ -91,7 +91,7 @@ class Sampling(Library[Array]):
     ) -> Array:
         offsets = self._offsets(offsets, "offsets", source)
         if starts is not None:
-            if not isinstance(starts, list | tuple) and getattr(starts, "ndim", 0) == 0:
+            if not isinstance(starts, Sequence) and getattr(starts, "ndim", 0) == 0:
                 starts = [count(starts, "starts", -1)] * cloud_count(source, offsets)
             starts = self._array(starts, "starts", INTEGER_COLUMN)
         if type(samples) is int or not (

@@ -30,7 +30,8 @@ def voxelization(
     grid = VoxelGrid(voxel_size, coors_range, "zyx")
     if max_points == -1 or max_voxels == -1:
         return ops.voxel_cells(ops.voxel_keys(points, grid), grid)
-    return ops.voxelize(points, grid, max_points, max_voxels)[:3]
+    found = ops.voxelize(points, grid, max_points, max_voxels)
+    return found.voxels, found.cells, found.point_counts
 
 
 class Voxelization(nn.Module):

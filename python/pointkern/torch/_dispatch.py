@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 from torch.utils.dlpack import to_dlpack
 
 from pointkern import _core
@@ -41,7 +42,10 @@ def run(
     second_offsets: Any = None,
 ) -> Sequence[Any]:
     """Library._run() for tensors."""
-    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
+    # A tracer that missed the call would record only the allocation of its outputs.
+    is_traced = (
+        torch.compiler.is_compiling() or is_in_torch_dispatch_mode() or torch.jit.is_tracing()
+    )
     needs_gradient = False
     for tensor in inputs:
         if tensor is not None:

@@ -96,6 +96,8 @@ class TorchOperators(Operators[Tensor]):
     def _trim(self, offsets: Any, *lists: Any) -> Sequence[Any]:
         rows = offsets.tolist()[-1]
         if torch.compiler.is_compiling():
+            torch._check(rows >= 0)
+            torch._check(rows <= lists[0].shape[0])
             return [tensor[:rows] for tensor in lists]
         return [tensor.resize_(rows, *tensor.shape[1:]) for tensor in lists]  # faster than a slice
 

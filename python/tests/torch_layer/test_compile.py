@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import pointkern.torch as pk
 from pointkern import mmcv
@@ -125,3 +126,11 @@ def test_export():
     model, points = Votes(), torch.rand(2, 64, 3)
     exported = torch.export.export(model, (torch.rand(2, 64, 3),)).module()
     assert_same(exported(points), model(points))
+
+
+def test_tracing_with_real_tensors():
+    def sample(points):
+        return pk.farthest_point_sample(points, 8)
+
+    points = torch.rand(64, 3)
+    assert_same(make_fx(sample)(torch.rand(64, 3))(points), sample(points))
