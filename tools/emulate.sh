@@ -1,7 +1,5 @@
 # Testing the backends that this CPU does not run. Sourced by ./dev.
 
-is_x86() { [[ $(uname -m) == x86_64 ]]; }
-
 # Unpacks Arm's Criterion without adding that architecture to the system's packages.
 fetch_arm64_root() {
     local apt=$cache/arm64-apt package

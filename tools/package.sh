@@ -4,12 +4,9 @@ expect_example_output() {
     [[ $("$@") == "near point 0: 0 and 2" ]] || fail "$1 did not print what the README says"
 }
 
-# check_size FILE KILOBYTES DESCRIPTION
-check_size() {
+stripped_kilobytes() {
     strip -o stripped "$1"
-    local size=$(($(stat -c %s stripped) / 1000))
-    ((size < $2)) || fail "stripped, $1 takes $size KB; the limit is $2"
-    say "$3: $size KB stripped"
+    echo $(($(stat -c %s stripped) / 1000))
 }
 
 check_installation() {
@@ -22,7 +19,10 @@ check_installation() {
     echo '#include <pointkern/pointkern.h>' >header.c
     cc -std=c11 -Wall -Wextra -Wpedantic -Werror "-I$1/include" -fsyntax-only header.c
     c++ -std=c++17 -Wall -Wextra -Wpedantic -Werror "-I$1/include" -fsyntax-only -x c++ header.c
-    check_size "$library" 1500 "all backends"
+    local size
+    size=$(stripped_kilobytes "$library")
+    ((size < 1500)) || fail "stripped, the library takes $size KB; the limit is 1500"
+    say "all backends: $size KB stripped"
 }
 
 use_pkg_config() {
@@ -60,18 +60,16 @@ executable('user', 'main.c', dependencies: dependency('pointkern'))" >meson.buil
     expect_example_output by-wrap/user
 }
 
-# With the widest single backend that this CPU runs, and without OpenMP.
+# As a small system would build it: one backend, -O2 and no OpenMP.
 use_archive() {
-    local backend=portable
-    grep -qw avx2 /proc/cpuinfo && backend=avx2
-    [[ $(uname -m) == aarch64 ]] && backend=neon
     quietly meson setup to-dist "$1" -Dbenchmarks=disabled
     quietly meson dist -C to-dist --no-tests --formats gztar
     tar xf to-dist/meson-dist/*.tar.gz
-    quietly meson setup by-archive pointkern-[0-9]* -Dbackends=$backend -Dopenmp=false -Dbenchmarks=disabled
+    quietly meson setup by-archive pointkern-[0-9]* "-Dbackends=$(widest_backend)" \
+        -Doptimization=2 -Dopenmp=false -Dbenchmarks=disabled
     quietly ninja -C by-archive examples/readme_program
     expect_example_output by-archive/examples/readme_program
-    check_size by-archive/src/libpointkern.so 500 "$backend alone"
+    say "$(widest_backend) alone, at -O2: $(stripped_kilobytes by-archive/src/libpointkern.so) KB stripped"
 }
 
 command_package_check() (

@@ -13,7 +13,20 @@ fail() {
 }
 
 gcc_version() { gcc -dumpversion | cut -d. -f1; }
+is_x86() { [[ $(uname -m) == x86_64 ]]; }
 has_apt() { command -v apt-get >/dev/null; }
+
+widest_backend() {
+    if [[ $(uname -m) == aarch64 ]]; then
+        echo neon
+    elif grep -qw avx512vl /proc/cpuinfo; then
+        echo avx512
+    elif grep -qw avx2 /proc/cpuinfo; then
+        echo avx2
+    else
+        echo portable
+    fi
+}
 
 as_root() {
     if ((EUID == 0)); then
