@@ -1,11 +1,13 @@
-/* The vector primitives and the sorting network, compiled once for each CPU backend. */
+/* The vector primitives and the small blocks, compiled once for each CPU backend. */
 #include <criterion/criterion.h>
 #include <stdlib.h>
 
+#include "blocks/bind.h"
 #include "blocks/elements.h"
 #include "blocks/network.h"
 #include "blocks/sort.h"
 #include "blocks/spread.h"
+#include "blocks/tree.h"
 #include "support/table.h"
 
 #define QUOTE_(text) #text
@@ -179,4 +181,35 @@ PRIMITIVE_TEST(a_spread_ignores_nan_padding_and_outliers) {
         expect(spread.core > 3 && spread.core < 10);
         expect(spread.low > -40 && spread.low < 2 && spread.high > 8 && spread.high < 50);
     }
+}
+
+/* Points beyond its cells would all share the outermost ones: right, but several times slower. */
+PRIMITIVE_TEST(a_curve_covers_its_cloud_on_every_axis) {
+    enum { ROWS = 2000 };
+    static float points[ROWS][3];
+    rng source = {1};
+    pk_context *ctx = NULL;
+    cr_assert_eq(pk_create(NULL, &ctx), PK_OK);
+    for (int round = 0; round < 20; round++) {
+        const double widths[3] = {10, random_between(&source, 1, 20),
+                                  random_between(&source, 1, 20)};
+        for (int i = 0; i < 3 * ROWS; i++)
+            points[i / 3][i % 3] = (float)random_between(&source, 0, widths[i % 3]);
+        const pk_view view = pk_points(points, ROWS, sizeof *points);
+        pk_tree tree;
+        pk_begin_call(ctx, "test");
+        do {
+            pk_packed packed = pk_reserve_packed(ctx, &view);
+            tree = pk_reserve_tree(ctx, &packed);
+        } while (pk_reserve_again(ctx));
+        cr_assert(pk_start(ctx));
+        pk_pack(ctx, &tree.points, NULL, NULL);
+        pk_build_tree(ctx, &tree, 13);
+        const pk_curve *curve = tree.curves;
+        for (int axis = 0; axis < 3; axis++) {
+            double high = curve->low[axis] + ldexp(1, curve->bits[axis]) / curve->scale;
+            expect(curve->low[axis] <= 0 && high >= widths[axis]);
+        }
+    }
+    pk_destroy(ctx);
 }

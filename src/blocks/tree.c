@@ -35,16 +35,17 @@ PK_PHASE void choose_curves(const pk_tree *tree, pk_span span) {
             curve->bits[axis] = 0;
         }
         /* Each bit halves the cells' longest side. */
-        float side = 0;
         for (int bit = 0; bit < pk_min(pk_bit_width((uint64_t)rows) + tree->extra_bits, 30);
              bit++) {
             int axis = cell[1] > cell[0];
             axis = cell[2] > cell[axis] ? 2 : axis;
             if (curve->bits[axis] == sizeof curve->shift[0])
                 break;
-            side = cell[axis] *= 0.5F;
+            cell[axis] *= 0.5F;
             curve->bits[axis]++;
         }
+        float side = cell[0] > cell[1] ? cell[0] : cell[1]; /* the longest, to cover every extent */
+        side = cell[2] > side ? cell[2] : side;
         curve->scale = side > 0x1p-120F ? 1 / side : 0;
         for (int i = 0, position = 0; i < (int)sizeof curve->shift[0]; i++)
             for (int axis = 2; axis >= 0; axis--)
