@@ -1,7 +1,7 @@
 # Checking the GPU backend without a GPU, and packing it for one. Sourced by ./dev.
 
 OFFLOAD_OPTIONS=(-Dbackends=portable -Dtests=enabled -Dexamples=disabled -Dbenchmarks=disabled)
-CLANG_PACKAGES=(clang-19 clang-tools-19 lld-19)
+CLANG_PACKAGES=(clang-19 clang-tools-19 lld-19 llvm-19)
 
 # The tests link the static library, so this covers both kinds.
 check_links() {
