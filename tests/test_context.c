@@ -128,6 +128,9 @@ Test(context, an_output_may_be_one_cloud_of_all_the_rows) {
             cr_assert_arr_eq(found, ((int32_t[]){0, 1, 0, 1, 0, 1, 0, 1}), sizeof found);
             cr_assert_str_eq(pk_error(ctx), "");
         }
+        int32_t found[8]; /* a batch of nothing is still left out */
+        expect_ok(ctx, pk_ball_query(ctx, batches[0], batches[0], 2, 2, NULL,
+                                     pk_array(found, PK_INT32, 4, 2), pk_batched(pk_none(), 2)));
     }
 }
 

@@ -69,9 +69,8 @@ bool pk_check_size(pk_context *ctx, const char *name, const char *what, int64_t 
 bool pk_check_view(pk_context *ctx, const char *name, const pk_view *view, unsigned allowed,
                    int64_t channels) {
     if (!pk_is_given(view) && (allowed & PK_OPTIONAL))
-        return PK_REQUIRE(
-            ctx, !view->data && !view->offsets && !view->clouds && !view->rows && !view->channels,
-            "%s has no type; to leave it out, pass pk_none()", name);
+        return PK_REQUIRE(ctx, !view->data && !view->rows && !view->channels,
+                          "%s has no type; to leave it out, pass pk_none()", name);
     return check_type(ctx, name, view->type, allowed) && check_shape(ctx, name, view) &&
            ((allowed & PK_GROUPED) || pk_check_size(ctx, name, "samples", view->samples, 1)) &&
            (channels == PK_ANY_CHANNELS ||
