@@ -10,6 +10,10 @@
 
 enum { MOST_RIVALS = 7, MOST_WIDE_ROUNDS = 24, MOST_RANKS_PER_LANE = 8 };
 
+/* The better boxes that a search visits in one wide round. In a pile most have gone, and only the
+ * teams clear those from the tree. */
+enum { WIDE_VISITS = 64 };
+
 /* A slot's word in tree.zeroed is its fate, or else the slot at which its search goes on. */
 enum { KEPT = -1, GONE = -2 };
 
@@ -78,7 +82,8 @@ PK_INLINE bool would_suppress(const pk_suppression *nms, int64_t cloud, int32_t 
 }
 
 /* The new word of a slot that is not settled. */
-PK_INLINE int32_t search_on(const sweep *job, int64_t cloud, int64_t slot, int64_t next) {
+PK_INLINE int32_t search_on(const sweep *job, int64_t cloud, int64_t slot, int64_t next,
+                            int32_t visits) {
     const pk_box_tree *tree = &job->nms.tree;
     const int64_t first = pk_first_item(&tree->batch, cloud), item = first + slot;
     const int64_t slots = pk_cloud_rows(&tree->batch, cloud);
@@ -94,7 +99,7 @@ PK_INLINE int32_t search_on(const sweep *job, int64_t cloud, int64_t slot, int64
     }
     const pk_box_query query = pk_query_of(tree, item);
     const int top = pk_top_level(slots);
-    while (count < MOST_RIVALS && next < slots) {
+    for (; count < MOST_RIVALS && next < slots && visits > 0; visits--) {
         next = find_better(tree, cloud, slots, top, &query, tree->best_ranks[item], next);
         if (next == slots)
             break;
@@ -106,14 +111,14 @@ PK_INLINE int32_t search_on(const sweep *job, int64_t cloud, int64_t slot, int64
         own->slots[count++] = other;
     }
     own->count = count;
-    return count == 0 ? KEPT : (int32_t)next;
+    return count == 0 && next == slots ? KEPT : (int32_t)next;
 }
 
-PK_INLINE int32_t advance(const sweep *job, int64_t cloud, int64_t slot) {
+PK_INLINE int32_t advance(const sweep *job, int64_t cloud, int64_t slot, int32_t visits) {
     int32_t *word = job->nms.tree.zeroed + pk_first_item(&job->nms.tree.batch, cloud) + slot;
     int32_t state = read_shared(word);
     if (state >= 0) {
-        state = search_on(job, cloud, slot, state);
+        state = search_on(job, cloud, slot, state, visits);
         write_shared(word, state);
     }
     return state;
@@ -121,7 +126,7 @@ PK_INLINE int32_t advance(const sweep *job, int64_t cloud, int64_t slot) {
 
 PK_PHASE void advance_all(const sweep *job, pk_span span) {
     PK_FOR_EACH_PIECE (piece, &job->nms.tree.batch, span) {
-        int32_t state = advance(job, piece.cloud, piece.begin);
+        int32_t state = advance(job, piece.cloud, piece.begin, WIDE_VISITS);
         if (state >= 0 && state < pk_cloud_rows(&job->nms.tree.batch, piece.cloud))
             write_shared(job->searching, job->round);
     }
@@ -147,7 +152,7 @@ PK_PHASE void settle_share(const sweep *job, team_notes *notes, int64_t cloud, i
     const pk_span own = lane_ranks(job, cloud, window, lane);
     int32_t kept = 0;
     for (int64_t rank = own.begin; rank < own.end && slots[rank] >= 0; rank++) {
-        int32_t state = advance(job, cloud, slots[rank]);
+        int32_t state = advance(job, cloud, slots[rank], INT32_MAX);
         kept += state == KEPT;
         if (state >= 0)
             write_shared(&notes->unsettled[turn], 1);
