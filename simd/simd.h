@@ -117,10 +117,6 @@ PK_INLINE vi vi_swap_lanes(vi value, int lane_xor) {
     return vi_permute(value, vi_iota() ^ lane_xor);
 }
 
-PK_INLINE vf vf_compress(vf value, unsigned bits) {
-    return vf_from_bits(vi_compress(vf_bits(value), bits));
-}
-
 /* Appends the lanes named by `bits` to a list, and returns its new length. Writes a whole vector,
  * so the list needs that much room. */
 PK_INLINE int64_t vi_append(int32_t *list, int64_t length, vi value, unsigned bits) {

@@ -115,8 +115,6 @@ PRIMITIVE_TEST(pairs_order_by_the_high_word_and_then_the_low_one) {
     }
 }
 
-static bool same(double a, double b) { return a == b || (isnan(a) && isnan(b)); }
-
 /* Every value, and the floats at and beside the tie with the next one. */
 static void check_16_bit_type(pk_type type) {
     for (int bits = 0; bits < 0x10000; bits++) {

@@ -31,15 +31,6 @@ static inline pk_box_table pk_reserve_box_table(pk_context *ctx, const pk_view *
     return table;
 }
 
-/* For the caller's own view, whose offsets are on the host. */
-static inline int64_t pk_most_boxes(const pk_view *boxes) {
-    const pk_batch batch = pk_batch_of(boxes);
-    int64_t most = boxes->offsets ? 0 : boxes->rows;
-    for (int64_t cloud = 0; boxes->offsets && cloud < batch.clouds; cloud++)
-        most = pk_max(most, pk_cloud_rows(&batch, cloud));
-    return most;
-}
-
 /* Records the boxes that vbox_read() gave for `row` of the piece's cloud. */
 PK_INLINE void pk_record_boxes(const pk_box_table *table, const pk_piece *piece, int64_t row,
                                vbox box) {

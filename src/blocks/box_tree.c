@@ -197,7 +197,7 @@ static bool every_cloud_has(const pk_view *boxes, int64_t rows) {
 }
 
 int pk_build_box_tree(pk_context *ctx, pk_box_tree *tree, const pk_view *boxes) {
-    int64_t most_slots = pk_most_boxes(boxes);
+    int64_t most_slots = pk_largest_cloud(boxes);
     if (tree->candidates.most < most_slots && every_cloud_has(boxes, tree->candidates.most)) {
         most_slots = tree->candidates.most;
         tree->batch = tree->sorter.batch = pk_fixed_batch(boxes->clouds, most_slots);

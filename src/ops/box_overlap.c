@@ -120,10 +120,10 @@ PK_PHASE void fill_matrix(const matrix *job, pk_span span) {
 static bool check_width(pk_context *ctx, const pk_view *overlaps, const pk_view *second) {
     if (!second->offsets)
         return pk_check_size(ctx, "overlaps", "channels", overlaps->channels, second->rows);
-    return ctx->measuring || PK_REQUIRE(ctx, overlaps->channels >= pk_most_boxes(second),
+    return ctx->measuring || PK_REQUIRE(ctx, overlaps->channels >= pk_largest_cloud(second),
                                         "overlaps has %" PRId64
                                         " channels, but second has a cloud of %" PRId64 " boxes",
-                                        overlaps->channels, pk_most_boxes(second));
+                                        overlaps->channels, pk_largest_cloud(second));
 }
 
 PK_OPERATOR(pk_box_overlap, (ctx, first, second, options, overlaps),

@@ -241,8 +241,6 @@ static pk_view place(run *current, table *data, bool is_output) {
 pk_view input(run *current, table *values) { return place(current, values, false); }
 pk_view output(run *current, table *expected) { return place(current, expected, true); }
 
-static bool same(double a, double b) { return a == b || (isnan(a) && isnan(b)); }
-
 /* Poisons each element once it has passed, so that only poison may remain. */
 static void compare_elements(const run *current, const placed *array) {
     table *expected = array->table;

@@ -61,6 +61,9 @@ double *row_at(const table *data, int64_t cloud, int64_t row);
 int64_t element_count(const table *data);
 void fill(table *data, double value);
 
+/* Equal, as outputs must be: a zero's sign and a NaN's payload may differ. */
+static inline bool same(double a, double b) { return a == b || (isnan(a) && isnan(b)); }
+
 /* The nearest value that the type holds. */
 double round_to(pk_type type, double value);
 void encode(pk_type type, double value, void *element);
