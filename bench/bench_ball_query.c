@@ -45,7 +45,7 @@ static void require_agreement(bench *b, const workload *w, const int32_t *theirs
     for (int64_t at = 0; at < (int64_t)w->queries * w->k; at += w->k)
         different += memcmp(ours + at, theirs + at, (size_t)w->k * sizeof *ours) != 0;
     if (different > w->queries / 200)
-        timer_fail(b->clock, "the baseline finds other neighbours");
+        timer_fail(b->clock, "the baseline finds other neighbors");
 }
 
 static void nanoflann(bench *b, const workload *w, int leaf_size) {
@@ -66,12 +66,12 @@ static void plain_loop(bench *b, const void *argument) {
     int32_t *indices = bench_memory(b, (int64_t)w.queries * w.k, sizeof *indices);
     while (timer_running(b->clock)) {
         for (int64_t q = 0; q < w.queries; q++) {
-            const float *centre = (const float *)queries.data + 4 * q, *point = points.data;
+            const float *center = (const float *)queries.data + 4 * q, *point = points.data;
             int32_t *found = indices + q * w.k;
             int count = 0;
             for (int32_t i = 0; i < points.rows && count < w.k; i++, point += 4) {
-                float dx = point[0] - centre[0], dy = point[1] - centre[1],
-                      dz = point[2] - centre[2];
+                float dx = point[0] - center[0], dy = point[1] - center[1],
+                      dz = point[2] - center[2];
                 if (dx * dx + dy * dy + dz * dz < w.radius * w.radius)
                     found[count++] = i;
             }

@@ -98,7 +98,8 @@ static void time_pairs(bench *b, const workload *w, bool gradient) {
     }
     pk_view upstream = bench_input(b, pk_array(p.scores, PK_FLOAT32, count, 1));
     pk_view second_out = bench_output(b, pk_array(NULL, w->type, count, 7));
-    TIME(b, pk_box_iou_gradient(b->ctx, first, second, upstream, &options, out, second_out));
+    TIME(b,
+         pk_box_overlap_pairs_gradient(b->ctx, first, second, upstream, &options, out, second_out));
 }
 
 static void pairs(bench *b, const void *argument) { time_pairs(b, argument, false); }
@@ -232,7 +233,7 @@ BENCHMARKS(boxes) {
         add_operator("box_overlap_pairs", w->name, pairs, w);
         if (w == pair_workloads)
             add_baseline("box_overlap_pairs", w->name, "plain_loop", plain_pairs, w);
-        add_operator("box_iou_gradient", w->name, gradient, w);
+        add_operator("box_overlap_pairs_gradient", w->name, gradient, w);
     }
     for (const workload *w = matrix_workloads; w < matrix_workloads + LENGTH(matrix_workloads);
          w++) {

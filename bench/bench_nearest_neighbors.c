@@ -49,7 +49,7 @@ static void nanoflann(bench *b, const workload *w, int leaf_size) {
     for (int64_t i = 0; i < slots; i++)
         agrees &= fabsf(ours[i] - theirs[i]) <= 1e-5F * ours[i];
     if (!agrees)
-        timer_fail(b->clock, "the baseline finds other neighbours");
+        timer_fail(b->clock, "the baseline finds other neighbors");
 }
 
 static void nanoflann_16(bench *b, const void *argument) { nanoflann(b, argument, 16); }

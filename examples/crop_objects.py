@@ -1,4 +1,4 @@
-"""Crops the labelled objects out of a folder of LiDAR frames, on Dask.
+"""Crops the labeled objects out of a folder of LiDAR frames, on Dask.
 
 A frame is NAME.bin, float32 rows that begin with x, y, z. Its labels are NAME.boxes.txt, lines of
 "x y z dx dy dz yaw class". Each object becomes OUTPUT/CLASS/NAME_NUMBER.bin, with the frame's

@@ -1,4 +1,4 @@
-/* The two layers of PointNet++. Set abstraction samples centres and pools each one's neighbours at
+/* The two layers of PointNet++. Set abstraction samples centers and pools each one's neighbors at
  * two radii; feature propagation interpolates the result back onto every point. The learned
  * perceptrons, which would run before the pooling and after the interpolation, are left out. */
 #include <math.h>
@@ -8,11 +8,11 @@
 
 #include "scene.h"
 
-enum { POINTS = 16384, CENTRES = 1024, SCALES = 2, K = 32, CHANNELS = 3 + 1, NEAREST = 3 };
+enum { POINTS = 16384, CENTERS = 1024, SCALES = 2, K = 32, CHANNELS = 3 + 1, NEAREST = 3 };
 
-static int32_t samples[CENTRES], counts[SCALES][CENTRES], nearest[POINTS][NEAREST];
-static float centres[CENTRES][3], grouped[SCALES][CHANNELS][CENTRES][K];
-static float pooled[SCALES][CHANNELS][CENTRES];
+static int32_t samples[CENTERS], counts[SCALES][CENTERS], nearest[POINTS][NEAREST];
+static float centers[CENTERS][3], grouped[SCALES][CHANNELS][CENTERS][K];
+static float pooled[SCALES][CHANNELS][CENTERS];
 static float weights[POINTS][NEAREST], propagated[SCALES * CHANNELS][POINTS];
 
 static void check(const pk_context *ctx, pk_status status) {
@@ -29,10 +29,10 @@ static float largest(const float *values, int count) {
     return result;
 }
 
-/* Fills `centres` and `pooled`. */
+/* Fills `centers` and `pooled`. */
 static void abstract_sets(pk_context *ctx, pk_view points, pk_view features) {
-    const pk_view picks = pk_array(samples, PK_INT32, CENTRES, 1);
-    const pk_view queries = pk_array(centres, PK_FLOAT32, CENTRES, 3);
+    const pk_view picks = pk_array(samples, PK_INT32, CENTERS, 1);
+    const pk_view queries = pk_array(centers, PK_FLOAT32, CENTERS, 3);
     check(ctx, pk_farthest_point_sample(ctx, points, NULL, picks));
     check(ctx, pk_group(ctx, points, picks, queries));
 
@@ -43,28 +43,28 @@ static void abstract_sets(pk_context *ctx, pk_view points, pk_view features) {
             .radius = radii[s],
             .k = K,
             .divide_by_radius = true,
-            .grouped = pk_channels_first(pk_grouped(grouped[s], PK_FLOAT32, CENTRES, K, CHANNELS)),
-            .counts = pk_array(counts[s], PK_INT32, CENTRES, 1),
+            .grouped = pk_channels_first(pk_grouped(grouped[s], PK_FLOAT32, CENTERS, K, CHANNELS)),
+            .counts = pk_array(counts[s], PK_INT32, CENTERS, 1),
         };
     check(ctx, pk_query_and_group(ctx, points, queries, features, NULL, scales, SCALES));
 
     for (int s = 0; s < SCALES; s++) {
-        double neighbours = 0;
-        for (int centre = 0; centre < CENTRES; centre++) {
-            neighbours += counts[s][centre];
+        double neighbors = 0;
+        for (int center = 0; center < CENTERS; center++) {
+            neighbors += counts[s][center];
             for (int channel = 0; channel < CHANNELS; channel++)
-                pooled[s][channel][centre] = largest(grouped[s][channel][centre], K);
+                pooled[s][channel][center] = largest(grouped[s][channel][center], K);
         }
-        printf("radius %.1f m: %d centres with %.1f neighbours each\n", radii[s], CENTRES,
-               neighbours / CENTRES);
+        printf("radius %.1f m: %d centers with %.1f neighbors each\n", radii[s], CENTERS,
+               neighbors / CENTERS);
     }
 }
 
-/* Fills `propagated`, weighting each point's three nearest centres by inverse distance. */
+/* Fills `propagated`, weighting each point's three nearest centers by inverse distance. */
 static void propagate_features(pk_context *ctx, pk_view points) {
     const pk_view indices = pk_array(nearest, PK_INT32, POINTS, NEAREST);
     const pk_view shares = pk_array(weights, PK_FLOAT32, POINTS, NEAREST);
-    check(ctx, pk_nearest_neighbors(ctx, pk_array(centres, PK_FLOAT32, CENTRES, 3), points, NEAREST,
+    check(ctx, pk_nearest_neighbors(ctx, pk_array(centers, PK_FLOAT32, CENTERS, 3), points, NEAREST,
                                     NULL, indices, shares));
     for (int point = 0; point < POINTS; point++) { /* from squared distances to weights */
         float *weight = weights[point], total = 0;
@@ -76,7 +76,7 @@ static void propagate_features(pk_context *ctx, pk_view points) {
             weight[i] /= total;
     }
     const pk_view from =
-        pk_channels_first(pk_array(pooled, PK_FLOAT32, CENTRES, SCALES * CHANNELS));
+        pk_channels_first(pk_array(pooled, PK_FLOAT32, CENTERS, SCALES * CHANNELS));
     const pk_view to =
         pk_channels_first(pk_array(propagated, PK_FLOAT32, POINTS, SCALES * CHANNELS));
     check(ctx, pk_interpolate(ctx, from, indices, shares, to));
@@ -99,11 +99,11 @@ int main(void) {
     abstract_sets(ctx, points, intensities);
     propagate_features(ctx, points);
 
-    /* A point that is itself a centre gets that centre's features back. */
+    /* A point that is itself a center gets that center's features back. */
     float error = 0;
-    for (int centre = 0; centre < CENTRES; centre++)
-        error = fmaxf(error, fabsf(propagated[0][samples[centre]] - pooled[0][0][centre]));
-    printf("largest error at the centres: %.1e\n", error);
+    for (int center = 0; center < CENTERS; center++)
+        error = fmaxf(error, fabsf(propagated[0][samples[center]] - pooled[0][0][center]));
+    printf("largest error at the centers: %.1e\n", error);
 
     free_frame(&street);
     pk_destroy(ctx);

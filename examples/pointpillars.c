@@ -24,7 +24,7 @@ static void check(const pk_context *ctx, pk_status status) {
     }
 }
 
-/* A point, its offset from its pillar's mean, and its offset from the pillar's centre. */
+/* A point, its offset from its pillar's mean, and its offset from the pillar's center. */
 static void decorate(int pillar, int slot, float *feature) {
     const float *point = pillars[pillar][slot];
     for (int i = 0; i < COLUMNS; i++)

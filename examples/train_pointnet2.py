@@ -35,23 +35,23 @@ def make_shapes(clouds: int, points: int = 256) -> tuple[Tensor, Tensor]:
 
 
 class SetAbstraction(nn.Module):
-    """Samples centres, and sums up the neighbourhood of each in one feature vector."""
+    """Samples centers, and sums up the neighborhood of each in one feature vector."""
 
-    def __init__(self, centres: int, radius: float, k: int, inputs: int, outputs: int) -> None:
+    def __init__(self, centers: int, radius: float, k: int, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.centres, self.radius, self.k = centres, radius, k
+        self.centers, self.radius, self.k = centers, radius, k
         self.layers = nn.Sequential(
             nn.Linear(3 + inputs, outputs), nn.ReLU(), nn.Linear(outputs, outputs)
         )
         self.norm = nn.BatchNorm1d(outputs)
 
     def forward(self, points: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
-        centres = pk.gather(points, pk.farthest_point_sample(points, self.centres))
+        centers = pk.gather(points, pk.farthest_point_sample(points, self.centers))
         groups = pk.query_and_group(
-            points, centres, self.radius, self.k, features=features, divide_by_radius=True
+            points, centers, self.radius, self.k, features=features, divide_by_radius=True
         )
         pooled = self.layers(groups.grouped).amax(dim=2)
-        return centres, self.norm(pooled.mT).mT.relu()
+        return centers, self.norm(pooled.mT).mT.relu()
 
 
 class Classifier(nn.Module):

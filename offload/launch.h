@@ -46,7 +46,7 @@ static inline int64_t pk_parts(const pk_context *ctx, int64_t count, double item
 PK_INLINE pk_span pk_single_item(int64_t item, int lane) { return (pk_span){item, item + 1, lane}; }
 
 // clang-format off
-/* Neighbouring lanes take neighbouring items, so that their memory accesses merge. The job is the
+/* Neighboring lanes take neighboring items, so that their memory accesses merge. The job is the
  * only thing mapped; the pointers in it are device pointers already. */
 #define PK_LAUNCH(ctx, phase, job, item_count, item_ns)                                            \
     do {                                                                                           \

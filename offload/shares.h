@@ -1,4 +1,4 @@
-/* Sharing the elements of an output among lanes, so that neighbouring lanes write neighbouring
+/* Sharing the elements of an output among lanes, so that neighboring lanes write neighboring
  * memory in any layout. An item is a few channels of one slot: enough to spread the cost of its
  * divisions, and to keep several loads in flight. */
 #ifndef PK_OFFLOAD_SHARES_H

@@ -59,7 +59,7 @@ PK_INLINE float pk_float_from_half(uint16_t half) {
     uint32_t sign = (uint32_t)(half & 0x8000) << 16, rest = (uint32_t)(half & 0x7fff) << 13;
     if (rest >= 0x7c00U << 13)
         return pk_float_from_bits(sign | 0x7f800000 | rest);
-    /* Scaling by the difference of the exponent biases also normalises a subnormal half. */
+    /* Scaling by the difference of the exponent biases also normalizes a subnormal half. */
     return pk_float_from_bits(sign | pk_float_bits(pk_float_from_bits(rest) * 0x1p112F));
 }
 

@@ -5,8 +5,8 @@ endif
 
 suites = [
   'ball_query',
-  'box_iou_gradient',
   'box_overlap',
+  'box_overlap_pairs_gradient',
   'context',
   'embedding',
   'farthest_sample',

@@ -82,16 +82,16 @@ Test(ball_query, rings_match_the_reference) {
 
 Test(ball_query, ring_boundaries) {
     table points = table_of(PK_FLOAT32, 4, 3, (double[]){0, 0, 0, 1, 0, 0, 1.5, 0, 0, 2, 0, 0});
-    table centre = table_of(PK_FLOAT32, 1, 3, (double[]){0, 0, 0});
+    table center = table_of(PK_FLOAT32, 1, 3, (double[]){0, 0, 0});
     pk_ball_query_options options = {.min_radius = 1, .pad_with_none = true};
-    cr_assert_arr_eq(check(points, centre, 2, 4, options).indices.values,
+    cr_assert_arr_eq(check(points, center, 2, 4, options).indices.values,
                      ((double[]){2, -1, -1, -1}), sizeof(double[4]));
     options.dilated = true;
-    cr_assert_arr_eq(check(points, centre, 2, 4, options).indices.values, ((double[]){0, 1, 2, -1}),
+    cr_assert_arr_eq(check(points, center, 2, 4, options).indices.values, ((double[]){0, 1, 2, -1}),
                      sizeof(double[4]));
 }
 
-Test(ball_query, finds_neighbours_just_inside_the_radius_despite_a_stray_point) {
+Test(ball_query, finds_neighbors_just_inside_the_radius_despite_a_stray_point) {
     rng source = {1};
     table points = random_table(&source, one_cloud(MANY_POINTS), 3, PK_FLOAT32, 0, 20);
     row_at(&points, 0, 0)[0] = -10000;
@@ -155,7 +155,7 @@ Test(ball_query, matches_the_reference_on_a_street) {
     check(points, queries, 0.8F, 32, plain);
 }
 
-Test(ball_query, map_coordinates_give_the_neighbours_of_the_origin) {
+Test(ball_query, map_coordinates_give_the_neighbors_of_the_origin) {
     const double place[3] = {246805, 4002327, 12};
     rng source = {5};
     table points = random_table(&source, one_cloud(MANY_POINTS), 3, PK_FLOAT32, -2, 2);

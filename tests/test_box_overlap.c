@@ -265,8 +265,8 @@ Test(box_overlap, identical_boxes_give_exactly_1_at_any_scale_and_yaw) {
 }
 
 Test(box_overlap, boxes_that_touch_or_lie_apart_give_exactly_0) {
-    table first = centred_boxes(PK_FLOAT32, 1, (double[]){0, 0, 0, 4, 2, 2, 0});
-    table second = centred_boxes(
+    table first = centered_boxes(PK_FLOAT32, 1, (double[]){0, 0, 0, 4, 2, 2, 0});
+    table second = centered_boxes(
         PK_FLOAT32, 6, (double[]){4,     0,    0, 4, 2, 2, 0,    // a shared side
                                   4.005, 0,    0, 4, 2, 2, 0,    // a gap of 5 mm
                                   4,     2,    0, 4, 2, 2, 0,    // a shared corner
@@ -281,14 +281,14 @@ Test(box_overlap, boxes_that_touch_or_lie_apart_give_exactly_0) {
 Test(box_overlap, refuses_bad_arguments) {
     const float box[14] = {0};
     float out[4] = {7, 7, 7, 7};
-    const pk_view two = pk_boxes(box, 2, PK_Z_UNSTATED), centred = pk_boxes(box, 2, PK_Z_CENTER);
+    const pk_view two = pk_boxes(box, 2, PK_Z_UNSTATED), centered = pk_boxes(box, 2, PK_Z_CENTER);
     const pk_view square = pk_array(out, PK_FLOAT32, 2, 2),
                   column = pk_array(out, PK_FLOAT32, 2, 1);
     const pk_view ragged = pk_ragged(two, 2, (int64_t[]){0, 0, 2});
     FOR_EACH_CONTEXT (ctx) {
-        expect_error(ctx, pk_box_overlap(ctx, two, centred, &volume, square),
+        expect_error(ctx, pk_box_overlap(ctx, two, centered, &volume, square),
                      "first needs a z_origin");
-        expect_error(ctx, pk_box_overlap_pairs(ctx, centred, two, &volume, column),
+        expect_error(ctx, pk_box_overlap_pairs(ctx, centered, two, &volume, column),
                      "second needs a z_origin");
         expect_error(ctx,
                      pk_box_overlap(ctx, two, two, &(pk_overlap_options){.measure = 3}, square),

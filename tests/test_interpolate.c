@@ -72,7 +72,7 @@ Test(interpolate, many_queries_and_none) {
                         fixed_batch(clouds, clouds == 1 ? 4 : 0), 3, 5, PK_FLOAT32, PK_FLOAT32);
 }
 
-Test(interpolate, a_missing_neighbour_adds_nothing_whatever_its_weight) {
+Test(interpolate, a_missing_neighbor_adds_nothing_whatever_its_weight) {
     blend with = {indices_of(2, 3, (double[]){1, 0, -1, -1, -1, -1}),
                   table_of(PK_FLOAT32, 2, 3, (double[]){0.5, 2, INFINITY, NAN, NAN, NAN})};
     expect_result(pk_interpolate, table_of(PK_FLOAT32, 2, 1, (double[]){3, 8}), with,

@@ -2,9 +2,9 @@
 
 #include "support/sweep.h"
 
-typedef struct neighbours {
+typedef struct neighbors {
     table indices, distances;
-} neighbours;
+} neighbors;
 
 static void insert(double *indices, double *distances, int64_t k, int64_t index, double distance) {
     int64_t slot = k;
@@ -18,8 +18,8 @@ static void insert(double *indices, double *distances, int64_t k, int64_t index,
     distances[slot] = distance;
 }
 
-static neighbours naive(const table *points, const table *queries, int64_t k, float radius) {
-    neighbours found = {new_indices(queries->batch, k), new_table(queries->batch, k, points->type)};
+static neighbors naive(const table *points, const table *queries, int64_t k, float radius) {
+    neighbors found = {new_indices(queries->batch, k), new_table(queries->batch, k, points->type)};
     fill(&found.indices, -1);
     fill(&found.distances, INFINITY);
     for (int64_t cloud = 0; cloud < points->batch.clouds; cloud++) {
@@ -39,8 +39,8 @@ static neighbours naive(const table *points, const table *queries, int64_t k, fl
     return found;
 }
 
-static neighbours check(table points, table queries, int64_t k, float radius) {
-    neighbours expected = naive(&points, &queries, k, radius);
+static neighbors check(table points, table queries, int64_t k, float radius) {
+    neighbors expected = naive(&points, &queries, k, radius);
     const pk_nearest_neighbors_options options = {.radius = radius};
     FOR_EACH_RUN (run)
         expect_outputs(&run,
@@ -75,7 +75,7 @@ Test(nearest_neighbors, any_k_in_a_large_cloud_with_a_stray_point_and_far_querie
 
 Test(nearest_neighbors, fewer_points_than_k_and_none_of_them_nan) {
     table points = table_of(PK_FLOAT32, 4, 3, (double[]){2, 0, 0, NAN, 0, 0, 0, 1, 0, 0, 0, -1});
-    neighbours found = check(points, new_table(one_cloud(1), 3, PK_FLOAT32), 4, 0);
+    neighbors found = check(points, new_table(one_cloud(1), 3, PK_FLOAT32), 4, 0);
     cr_assert_arr_eq(found.indices.values, ((double[]){2, 3, 0, -1}), sizeof(double[4]));
     cr_assert_arr_eq(found.distances.values, ((double[]){1, 1, 4, INFINITY}), sizeof(double[4]));
     found = check(points, new_table(one_cloud(1), 3, PK_FLOAT32), 4, 2);
@@ -92,7 +92,7 @@ Test(nearest_neighbors, identical_points_and_extreme_scales) {
           2, 0);
 }
 
-Test(nearest_neighbors, map_coordinates_give_the_neighbours_of_the_origin) {
+Test(nearest_neighbors, map_coordinates_give_the_neighbors_of_the_origin) {
     const double place[3] = {246805, 4002327, 12};
     rng source = {3};
     table points = random_table(&source, one_cloud(300), 3, PK_FLOAT32, -2, 2);
@@ -101,7 +101,7 @@ Test(nearest_neighbors, map_coordinates_give_the_neighbours_of_the_origin) {
         points.values[i] = round(points.values[i] * 1024) / 1024;
         moved.values[i] = points.values[i] + place[i % 3];
     }
-    neighbours near = naive(&points, &points, 6, 0), far = check(moved, moved, 6, 0);
+    neighbors near = naive(&points, &points, 6, 0), far = check(moved, moved, 6, 0);
     cr_assert_arr_eq(far.indices.values, near.indices.values, sizeof(double[300][6]));
     cr_assert_arr_eq(far.distances.values, near.distances.values, sizeof(double[300][6]));
 }

@@ -205,7 +205,7 @@ Test(nms, reported_failures) {
         pk_type type = i % 2 ? PK_FLOAT16 : PK_FLOAT32;
         int count = reported[i / 2].count;
         answer got =
-            check((problem){centred_boxes(type, count, (const double *)reported[i / 2].boxes),
+            check((problem){centered_boxes(type, count, (const double *)reported[i / 2].boxes),
                             table_of(type, count, 1, reported[i / 2].scores),
                             .threshold = reported[i / 2].threshold});
         cr_assert_arr_eq(got.kept.values, reported[i / 2].kept, (size_t)count * sizeof(double));
@@ -230,7 +230,7 @@ Test(nms, the_threshold_is_met_to_the_last_bit) {
         cr_assert_eq(check(task).counts.values[0], 1);
     }
     problem task = {
-        centred_boxes(PK_FLOAT32, 2, (double[]){0, 0, 0, 0, 0, 0, 0, 3, 4, 9, 1, 1, 1, 0}),
+        centered_boxes(PK_FLOAT32, 2, (double[]){0, 0, 0, 0, 0, 0, 0, 3, 4, 9, 1, 1, 1, 0}),
         .threshold = 5, .options.measure = PK_NMS_CENTER_DISTANCE};
     cr_assert_eq(check(task).counts.values[0], 1);
     task.threshold = nextafterf(5, 0);

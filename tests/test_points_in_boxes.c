@@ -175,7 +175,7 @@ static FILE *open_data(const char *frame, const char *ending) {
     return file;
 }
 
-Test(points_in_boxes, counts_the_points_of_labelled_objects_in_real_scans) {
+Test(points_in_boxes, counts_the_points_of_labeled_objects_in_real_scans) {
     enum { MOST_POINTS = 130000, MOST_BOXES = 70 };
     static const struct {
         const char *name;

@@ -4,7 +4,7 @@ typedef struct groups {
     table grouped, indices, counts;
 } groups;
 
-static bool is_neighbour(float d2, const pk_group_scale *scale) {
+static bool is_neighbor(float d2, const pk_group_scale *scale) {
     float inner = scale->min_radius * scale->min_radius;
     if (d2 == 0 && (scale->dilated || inner == 0))
         return true;
@@ -24,7 +24,7 @@ static void naive_query(const inputs *in, const pk_group_scale *scale, int64_t c
     double *indices = row_at(&found->indices, cloud, q), *next = row_at(&found->grouped, cloud, q);
     int64_t count = 0;
     for (int64_t p = 0; p < rows_of(in->points.batch, cloud) && count < scale->k; p++)
-        if (is_neighbour(squared_distance(row_at(&in->points, cloud, p), query, origin), scale))
+        if (is_neighbor(squared_distance(row_at(&in->points, cloud, p), query, origin), scale))
             indices[count++] = (double)p;
     *row_at(&found->counts, cloud, q) = (double)count;
     for (int64_t slot = count; slot < scale->k; slot++)

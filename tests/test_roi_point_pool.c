@@ -89,7 +89,7 @@ Test(roi_point_pool, more_boxes_than_are_searched_at_once) {
     }
 }
 
-Test(roi_point_pool, pads_cyclically_and_enlarges_about_the_centre) {
+Test(roi_point_pool, pads_cyclically_and_enlarges_about_the_center) {
     table points = table_of(PK_FLOAT32, 5, 3,
                             (double[]){0, 0, 1, 0, 0, -0.5, 0, 0, 2.5, 0, 0, 2.75, 0, 0, INFINITY});
     table boxes = table_of(PK_FLOAT32, 2, 7, (double[]){0, 0, 0, 1, 1, 2, 0, 9, 9, 9, 1, 1, 1, 0});

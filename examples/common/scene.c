@@ -10,7 +10,7 @@ enum { SOLIDS = CARS + BUILDINGS + POSTS };
 #define MAX_RANGE 80.0
 
 typedef struct solid {
-    double centre[3], size[3], yaw;
+    double center[3], size[3], yaw;
     double cosine, sine;
 } solid;
 
@@ -43,8 +43,8 @@ static void build_street(rng *source, solid solids[SOLIDS]) {
 
 /* Where a ray from the sensor enters a solid: it must be between all three pairs of faces. */
 static double distance_to(const solid *target, const double ray[3]) {
-    const double *centre = target->centre, c = target->cosine, s = target->sine;
-    double middle[3] = {centre[0] * c + centre[1] * s, centre[1] * c - centre[0] * s, centre[2]};
+    const double *center = target->center, c = target->cosine, s = target->sine;
+    double middle[3] = {center[0] * c + center[1] * s, center[1] * c - center[0] * s, center[2]};
     double along[3] = {ray[0] * c + ray[1] * s, ray[1] * c - ray[0] * s, ray[2]};
     double enter = 0, leave = INFINITY;
     for (int axis = 0; axis < 3 && enter < leave; axis++) {
@@ -98,7 +98,7 @@ bool simulate_street(uint64_t seed, frame *street) {
     for (int64_t i = 0; i < CARS; i++) {
         float *box = street->boxes + 7 * i;
         for (int axis = 0; axis < 3; axis++) {
-            box[axis] = (float)solids[i].centre[axis];
+            box[axis] = (float)solids[i].center[axis];
             box[3 + axis] = (float)(solids[i].size[axis] + 0.1); /* room for the range noise */
         }
         box[6] = (float)solids[i].yaw;

@@ -11,7 +11,7 @@
 typedef struct frame {
     float *points; /* rows of `columns` values that begin with x y z */
     int64_t point_count, columns;
-    float *boxes; /* rows of x y z dx dy dz yaw, with z at the centre */
+    float *boxes; /* rows of x y z dx dy dz yaw, with z at the center */
     int64_t box_count;
 } frame;
 

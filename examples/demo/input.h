@@ -7,7 +7,7 @@
 /* Headerless little-endian float32 rows. */
 void read_points(const char *path, int64_t columns, frame *into);
 
-/* Text lines of `x y z dx dy dz yaw`, with z at the centre; anything after those is ignored. */
+/* Text lines of `x y z dx dy dz yaw`, with z at the center; anything after those is ignored. */
 void read_boxes(const char *path, frame *into);
 
 #endif

@@ -16,7 +16,7 @@ static const char usage[] =
     "FILE holds raw float32 rows that begin with x y z. Without it, a street is simulated.\n"
     "\n"
     "  --columns N      values in each row: 4 for KITTI, 5 for nuScenes\n"
-    "  --boxes FILE     labels, as lines of x y z dx dy dz yaw, with z at the centre\n"
+    "  --boxes FILE     labels, as lines of x y z dx dy dz yaw, with z at the center\n"
     "  --picture FILE   where to draw the frame (default demo.png)\n"
     "  --backend NAME   portable, avx2, avx512 or neon (default: the fastest)\n"
     "  --threads N      (default: OpenMP's)\n"
@@ -91,11 +91,11 @@ static void begin_line(const detection *d, stage which, const char *name) {
 }
 
 static void report_points(const frame *input, const detection *d) {
-    int64_t on_grid = 0, neighbours = 0;
+    int64_t on_grid = 0, neighbors = 0;
     for (int64_t i = 0; i < input->point_count; i++)
         on_grid += d->keys[i] >= 0;
     for (int64_t i = 0; i < d->sample_count; i++)
-        neighbours += d->neighbour_counts[i];
+        neighbors += d->neighbor_counts[i];
 
     begin_line(d, VOXEL_KEYS, "voxel keys");
     printf("%" PRId64 " points on the grid of 0.1 x 0.1 x 0.2 m\n", on_grid);
@@ -104,10 +104,10 @@ static void report_points(const frame *input, const detection *d) {
     begin_line(d, SAMPLING, "sampling");
     printf("%" PRId64 " farthest points\n", d->sample_count);
     begin_line(d, BALL_QUERY, "ball query");
-    printf("%" PRId64 " neighbours within %g m, at most %d each\n", neighbours, BALL_RADIUS,
-           NEIGHBOURS);
+    printf("%" PRId64 " neighbors within %g m, at most %d each\n", neighbors, BALL_RADIUS,
+           NEIGHBORS);
     begin_line(d, GROUPING, "grouping");
-    printf("%" PRId64 " x %d x %" PRId64 " values\n", d->sample_count, NEIGHBOURS, input->columns);
+    printf("%" PRId64 " x %d x %" PRId64 " values\n", d->sample_count, NEIGHBORS, input->columns);
 }
 
 static void report_boxes(const frame *input, const detection *d) {

@@ -4,7 +4,7 @@
 
 #include "pipeline.h"
 
-#define PICTURE_LEGEND "points grey, samples orange, labels blue, kept boxes green"
+#define PICTURE_LEGEND "points gray, samples orange, labels blue, kept boxes green"
 
 /* Ends the program with a message if the PNG cannot be written. */
 void draw_picture(const char *path, const frame *input, const detection *result);

@@ -37,22 +37,22 @@ static pk_status find_voxels(pk_context *ctx, pk_view points, detection *d) {
     return PK_OK;
 }
 
-/* What a point network does first. A sample of -1 would gather a centre at the origin, so only the
+/* What a point network does first. A sample of -1 would gather a center at the origin, so only the
  * real ones go on. */
-static pk_status group_neighbours(pk_context *ctx, pk_view points, detection *d) {
+static pk_status group_neighbors(pk_context *ctx, pk_view points, detection *d) {
     RUN(SAMPLING, pk_farthest_point_sample(ctx, points, NULL, integers(d->samples, SAMPLES, 1)));
     int64_t count = 0;
     while (count < SAMPLES && d->samples[count] >= 0)
         count++;
     d->sample_count = count;
 
-    pk_view centres = floats(d->centres, count, points.channels);
-    pk_view neighbours = integers(d->neighbours, count, NEIGHBOURS);
-    RUN(GATHER_CENTRES, pk_group(ctx, points, integers(d->samples, count, 1), centres));
-    RUN(BALL_QUERY, pk_ball_query(ctx, points, centres, BALL_RADIUS, NEIGHBOURS, NULL, neighbours,
-                                  integers(d->neighbour_counts, count, 1)));
-    RUN(GROUPING, pk_group(ctx, points, neighbours,
-                           pk_grouped(d->grouped, PK_FLOAT32, count, NEIGHBOURS, points.channels)));
+    pk_view centers = floats(d->centers, count, points.channels);
+    pk_view neighbors = integers(d->neighbors, count, NEIGHBORS);
+    RUN(GATHER_CENTERS, pk_group(ctx, points, integers(d->samples, count, 1), centers));
+    RUN(BALL_QUERY, pk_ball_query(ctx, points, centers, BALL_RADIUS, NEIGHBORS, NULL, neighbors,
+                                  integers(d->neighbor_counts, count, 1)));
+    RUN(GROUPING, pk_group(ctx, points, neighbors,
+                           pk_grouped(d->grouped, PK_FLOAT32, count, NEIGHBORS, points.channels)));
     return PK_OK;
 }
 
@@ -86,7 +86,7 @@ pk_status run_pipeline(pk_context *ctx, const frame *input, detection *result) {
     pk_view labels = pk_boxes(input->boxes, input->box_count, PK_Z_CENTER);
     pk_status status = find_voxels(ctx, points, result);
     if (status == PK_OK)
-        status = group_neighbours(ctx, points, result);
+        status = group_neighbors(ctx, points, result);
     if (status == PK_OK && labels.rows > 0)
         status = refine_proposals(ctx, points, labels, result);
     return status;
@@ -103,10 +103,10 @@ static size_t lay_out(const frame *input, detection *d) {
     size_t used = 0;
     d->keys = take(d->memory, &used, input->point_count);
     d->samples = take(d->memory, &used, SAMPLES);
-    d->centres = take(d->memory, &used, SAMPLES * input->columns);
-    d->neighbours = take(d->memory, &used, SAMPLES * NEIGHBOURS);
-    d->neighbour_counts = take(d->memory, &used, SAMPLES);
-    d->grouped = take(d->memory, &used, SAMPLES * NEIGHBOURS * input->columns);
+    d->centers = take(d->memory, &used, SAMPLES * input->columns);
+    d->neighbors = take(d->memory, &used, SAMPLES * NEIGHBORS);
+    d->neighbor_counts = take(d->memory, &used, SAMPLES);
+    d->grouped = take(d->memory, &used, SAMPLES * NEIGHBORS * input->columns);
     d->points_per_label = take(d->memory, &used, input->box_count);
     d->proposals = take(d->memory, &used, 7 * d->proposal_count);
     d->scores = take(d->memory, &used, d->proposal_count);

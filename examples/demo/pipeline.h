@@ -6,13 +6,7 @@
 
 #include "scene.h"
 
-enum {
-    SAMPLES = 4096,
-    NEIGHBOURS = 32,
-    PROPOSALS_PER_LABEL = 40,
-    MAX_KEPT = 500,
-    ROI_POINTS = 512
-};
+enum { SAMPLES = 4096, NEIGHBORS = 32, PROPOSALS_PER_LABEL = 40, MAX_KEPT = 500, ROI_POINTS = 512 };
 
 #define BALL_RADIUS 0.8F
 #define NMS_THRESHOLD 0.1F
@@ -21,7 +15,7 @@ typedef enum stage {
     VOXEL_KEYS,
     UNIQUE_VOXELS,
     SAMPLING,
-    GATHER_CENTRES,
+    GATHER_CENTERS,
     BALL_QUERY,
     GROUPING,
     POINTS_IN_LABELS, /* this and the rest need labels */
@@ -37,8 +31,8 @@ typedef struct detection {
     char *memory;
     int32_t *keys, voxel_count;
     int64_t sample_count;
-    int32_t *samples, *neighbours, *neighbour_counts;
-    float *centres, *grouped;
+    int32_t *samples, *neighbors, *neighbor_counts;
+    float *centers, *grouped;
 
     int32_t *points_per_label;
     int64_t proposal_count;

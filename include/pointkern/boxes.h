@@ -48,9 +48,10 @@ PK_API pk_status pk_box_overlap_pairs(pk_context *context, pk_view first, pk_vie
  *   second_gradients   (pairs, 7), optional
  *
  * Each may have any floating-point type. */
-PK_API pk_status pk_box_iou_gradient(pk_context *context, pk_view first, pk_view second,
-                                     pk_view overlap_gradients, const pk_overlap_options *options,
-                                     pk_view first_gradients, pk_view second_gradients);
+PK_API pk_status pk_box_overlap_pairs_gradient(pk_context *context, pk_view first, pk_view second,
+                                               pk_view overlap_gradients,
+                                               const pk_overlap_options *options,
+                                               pk_view first_gradients, pk_view second_gradients);
 
 /* When a kept box suppresses another. An IoU has the bits of pk_box_overlap(kept, other). */
 typedef enum pk_nms_measure {

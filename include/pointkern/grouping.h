@@ -23,7 +23,7 @@ PK_API pk_status pk_group_gradient(pk_context *context, pk_view grouped_gradient
                                    pk_view feature_gradient);
 
 /* For each query, the sum of its indexed rows times their weights, from left to right. Weights are
- * used as given, not normalised. Index -1 adds nothing, whatever its weight.
+ * used as given, not normalized. Index -1 adds nothing, whatever its weight.
  *
  *   features      (points, channels)
  *   indices       (queries, k)

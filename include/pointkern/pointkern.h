@@ -16,8 +16,8 @@
  *   float32 (float64 in float64) and rounded once.
  * - Indices count from the start of their own cloud, and -1 means no point. Index and count
  *   arrays are int32; int64 arrays are accepted too, and converted.
- * - A point with a NaN or infinite coordinate is never a neighbour, a sample, in a box or in a
- *   voxel. As a query it has no neighbours.
+ * - A point with a NaN or infinite coordinate is never a neighbor, a sample, in a box or in a
+ *   voxel. As a query it has no neighbors.
  * - Any size may be zero. Every output slot is written, except that a list of varying length is
  *   left untouched past its count.
  * - A bad argument or a lack of memory returns a status, leaves a message in pk_error(), and

@@ -19,7 +19,7 @@ typedef struct pk_group_scale {
     bool divide_by_radius; /* the relative coordinates */
     bool features_only;    /* leave the relative coordinates out of `grouped` */
 
-    /* (queries, k, 3 + channels), in any order of axes: each neighbour's x, y, z less the query's,
+    /* (queries, k, 3 + channels), in any order of axes: each neighbor's x, y, z less the query's,
      * and then its features. Index -1 gives zeros. It has the features' type, or without features
      * any floating-point type. pk_channels_first() gives mmcv's (B, 3 + C, M, K). */
     pk_view grouped;
@@ -35,7 +35,7 @@ typedef struct pk_query_and_group_options {
     int64_t reserved[4];
 } pk_query_and_group_options;
 
-/* Finds and groups the neighbours of each query at every scale, from one search structure.
+/* Finds and groups the neighbors of each query at every scale, from one search structure.
  *
  *   features  (points, channels), optional, of any floating-point type
  *   scales    from 1 to PK_MAX_GROUP_SCALES of them */

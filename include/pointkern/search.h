@@ -1,4 +1,4 @@
-/* Neighbour searches. `points` and `queries` have the same number of clouds. */
+/* Neighbor searches. `points` and `queries` have the same number of clouds. */
 #ifndef POINTKERN_SEARCH_H
 #define POINTKERN_SEARCH_H
 
@@ -10,7 +10,7 @@ typedef struct pk_ball_query_options {
     float min_radius;
     /* mmcv's form of the ring: d2 == 0, or min_radius^2 <= d2 < radius^2. */
     bool dilated;
-    /* Spare slots hold -1 instead of repeating the first neighbour. */
+    /* Spare slots hold -1 instead of repeating the first neighbor. */
     bool pad_with_none;
     /* The x, y, z subtracted when points or queries are float64. The default is each cloud's
      * first finite point. */
@@ -22,13 +22,13 @@ typedef struct pk_ball_query_options {
  * repeat the first of them; an empty ball is all -1.
  *
  *   indices  (queries, k)
- *   counts   (queries, 1), optional: the neighbours written, at most k */
+ *   counts   (queries, 1), optional: the neighbors written, at most k */
 PK_API pk_status pk_ball_query(pk_context *context, pk_view points, pk_view queries, float radius,
                                int64_t k, const pk_ball_query_options *options, pk_view indices,
                                pk_view counts);
 
 typedef struct pk_nearest_neighbors_options {
-    /* Above 0, only points with d2 < radius^2 are neighbours. */
+    /* Above 0, only points with d2 < radius^2 are neighbors. */
     float radius;
     /* As in pk_ball_query_options. */
     const double *origin;

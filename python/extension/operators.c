@@ -206,10 +206,10 @@ static pk_status box_overlap_pairs(pk_context *ctx, pk_view *a, const double *p)
     return pk_box_overlap_pairs(ctx, boxes(a[0], p[0]), boxes(a[1], p[1]), &options, a[2]);
 }
 
-static pk_status box_iou_gradient(pk_context *ctx, pk_view *a, const double *p) {
+static pk_status box_overlap_pairs_gradient(pk_context *ctx, pk_view *a, const double *p) {
     const pk_overlap_options options = overlap_options(p);
-    return pk_box_iou_gradient(ctx, boxes(a[0], p[0]), boxes(a[1], p[1]), a[2], &options, a[3],
-                               a[4]);
+    return pk_box_overlap_pairs_gradient(ctx, boxes(a[0], p[0]), boxes(a[1], p[1]), a[2], &options,
+                                         a[3], a[4]);
 }
 
 static pk_status nms(pk_context *ctx, pk_view *a, const double *p) {
@@ -251,7 +251,7 @@ static pk_status roi_aware_pool_gradient(pk_context *ctx, pk_view *a, const doub
 
 static const operator_entry operators[] = {
     ENTRY(ball_query),
-    ENTRY(box_iou_gradient),
+    ENTRY(box_overlap_pairs_gradient),
     ENTRY(box_overlap),
     ENTRY(box_overlap_pairs),
     ENTRY(farthest_feature_sample),

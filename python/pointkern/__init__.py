@@ -5,7 +5,7 @@ all clouds' rows in one array, and `offsets` (clouds + 1 values from 0) that div
 set of rows, such as queries or boxes, has offsets of its own.
 
 Indices are int32 and count from the start of their own cloud; -1 means no point. Ties go to the
-lowest index. A point with a NaN or infinite coordinate is never a neighbour, a sample, in a box or
+lowest index. A point with a NaN or infinite coordinate is never a neighbor, a sample, in a box or
 in a voxel. Inputs are read in place, whatever their strides.
 """
 
@@ -58,7 +58,7 @@ voxelize = _on_arrays.voxelize
 
 box_overlap = _on_arrays.box_overlap
 box_overlap_pairs = _on_arrays.box_overlap_pairs
-box_iou_gradient = _on_arrays.box_iou_gradient
+box_overlap_pairs_gradient = _on_arrays.box_overlap_pairs_gradient
 nms = _on_arrays.nms
 
 points_in_boxes = _on_arrays.points_in_boxes

@@ -38,7 +38,7 @@ def make_cases(n=64, m=12, seed=0):
     features, indices, weights = floats(n, 5), integers(n, m, 3), floats(m, 3)
     first = boxes(m)
     pairs = {"first": first, "second": first + floats(m, 7, scale=0.5)}
-    regions, centre = {"points": points, "boxes": first}, {"z_origin": "center"}
+    regions, center = {"points": points, "boxes": first}, {"z_origin": "center"}
     numbers, keys = integers(m, n), integers(256, n)
     matrix = floats(min(n, 1024), min(n, 1024))
     table = [
@@ -79,26 +79,26 @@ def make_cases(n=64, m=12, seed=0):
         ("unique_voxels", {"keys": keys}, {}),
         ("voxelize", {"points": points}, {"grid": GRID, "max_points": 2, "max_voxels": 50}),
         ("box_overlap", pairs, {}),
-        ("box_overlap_pairs", pairs, {"by_volume": True, **centre}),
-        ("box_iou_gradient", {**pairs, "overlap_gradients": floats(m)}, {}),
+        ("box_overlap_pairs", pairs, {"by_volume": True, **center}),
+        ("box_overlap_pairs_gradient", {**pairs, "overlap_gradients": floats(m)}, {}),
         (
             "nms",
             {"boxes": first, "scores": floats(m), "labels": integers(1, m)},
             {"threshold": 0.1},
         ),
-        ("points_in_boxes", regions, centre),
-        ("points_in_boxes_mask", regions, centre),
-        ("count_points_in_boxes", regions, centre),
-        ("roi_point_pool", {**regions, "features": features}, {"samples": 4, **centre}),
+        ("points_in_boxes", regions, center),
+        ("points_in_boxes_mask", regions, center),
+        ("count_points_in_boxes", regions, center),
+        ("roi_point_pool", {**regions, "features": features}, {"samples": 4, **center}),
         (
             "roi_aware_pool",
             {**regions, "features": features},
-            {"cells": (2, 3, 1), "reduction": "max", **centre},
+            {"cells": (2, 3, 1), "reduction": "max", **center},
         ),
         (
             "roi_aware_pool_gradient",
             {"pooled_gradient": floats(m, 2, 3, 1, 5), **regions},
-            {"reduction": "sum", **centre},
+            {"reduction": "sum", **center},
         ),
     ]
     return [Case(*row) for row in table]

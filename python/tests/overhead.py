@@ -69,24 +69,24 @@ def mmcv_calls(size):
 
     arrays = {name: array for case in make_cases(*size) for name, array in case.arrays.items()}
     names = "queries", "indices", "weights", "boxes", "scores", "distances"
-    centres, indices, weights, boxes, scores, matrix = (
+    centers, indices, weights, boxes, scores, matrix = (
         torch.tensor(arrays[n][None]) for n in names
     )
     xyz, rows = torch.tensor(arrays["points"][None, :, :3]), torch.tensor(arrays["features"][None])
     features, planar, count = rows.mT.contiguous(), boxes[..., [0, 1, 3, 4, 6]], size[1]
     grid = (0.5, 0.5, 0.5), (0, 0, 0, 8, 8, 1)
     table = [
-        (mmcv.ball_query, 0.0, 1.0, 4, xyz, centres),
-        (mmcv.knn, 4, xyz, centres),
-        (mmcv.three_nn, xyz, centres),
+        (mmcv.ball_query, 0.0, 1.0, 4, xyz, centers),
+        (mmcv.knn, 4, xyz, centers),
+        (mmcv.three_nn, xyz, centers),
         (mmcv.three_interpolate, features, indices, weights),
         (mmcv.grouping_operation, features, indices),
         (mmcv.gather_points, features, indices[..., 0]),
         (mmcv.furthest_point_sample, xyz, count),
         (mmcv.furthest_point_sample_with_dist, matrix, count),
         (mmcv.PointsSampler([count]), xyz, features),
-        (mmcv.QueryAndGroup(1.0, 4), xyz, centres, features),
-        (mmcv.GroupAll(), xyz, centres, features),
+        (mmcv.QueryAndGroup(1.0, 4), xyz, centers, features),
+        (mmcv.GroupAll(), xyz, centers, features),
         (mmcv.voxelization, xyz[0], *grid),
         (mmcv.Voxelization(*grid, 2), xyz[0]),
         (mmcv.dynamic_scatter, rows[0], xyz[0].int()),

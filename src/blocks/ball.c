@@ -13,7 +13,7 @@ typedef struct probe {
     pk_planes points;
     const int32_t *rows;   /* of the points; NULL if they are in their own order */
     const int32_t *starts; /* of the cells */
-    vxyz centre;
+    vxyz center;
     vf at_least, below;
     vm or_zero;
     bool is_ring;
@@ -24,8 +24,8 @@ typedef struct probe {
     int32_t limit; /* k hits are known to be at or below this row */
 } probe;
 
-PK_INLINE vm is_neighbour(const probe *p, int64_t at) {
-    vf d2 = pk_squared_distance(vxyz_load(p->points, at), p->centre);
+PK_INLINE vm is_neighbor(const probe *p, int64_t at) {
+    vf d2 = pk_squared_distance(vxyz_load(p->points, at), p->center);
     vm inside = vf_lt(d2, p->below);
     if (p->is_ring)
         inside = (inside & vf_ge(d2, p->at_least)) | (p->or_zero & vf_eq(d2, vf_splat(0)));
@@ -81,7 +81,7 @@ PK_INLINE void scan_ascending(probe *p, int64_t begin, int64_t end) {
         vi rows = p->rows ? vi_load(p->rows + at) : vi_iota() + (int32_t)at;
         if (vi_first(rows) > p->limit)
             break;
-        unsigned bits = vm_bits(is_neighbour(p, at) & vm_not(vi_lt(vi_splat(p->limit), rows)));
+        unsigned bits = vm_bits(is_neighbor(p, at) & vm_not(vi_lt(vi_splat(p->limit), rows)));
         p->count = vi_append(p->hits, p->count, rows, bits & pk_first_bits(end - at));
         if (p->count >= enough) {
             p->count = enough;
@@ -101,7 +101,7 @@ PK_INLINE void scan_cells(probe *p, int32_t first, int32_t count) {
     if (end - begin <= p->k + SHORT_RUN && p->count <= (HITS_PER_K - 1) * p->k) {
         for (int64_t at = begin; at < end; at += PK_LANES)
             p->count = vi_append(p->hits, p->count, vi_load(p->rows + at),
-                                 vm_bits(is_neighbour(p, at)) & pk_first_bits(end - at));
+                                 vm_bits(is_neighbor(p, at)) & pk_first_bits(end - at));
         return;
     }
     for (int32_t i = 0, cell = count / 2; i < count; i++, cell = cell + 1 < count ? cell + 1 : 0) {
@@ -116,18 +116,18 @@ typedef struct windows {
     int32_t first[3][PK_LANES], count[3][PK_LANES];
 } windows;
 
-/* A neighbour's coordinate lies strictly within `reach` of the query's, and rounding keeps that
+/* A neighbor's coordinate lies strictly within `reach` of the query's, and rounding keeps that
  * order, so the window needs no slack. */
 PK_INLINE void find_windows(const pk_grid_shape *shape, pk_planes queries, int64_t item,
                             float reach, windows *found) {
     PK_UNROLL
     for (int i = 0; i < 3; i++) {
-        vf centre = vf_load(pk_plane(queries, shape->axis[i]) + item);
-        vi first = pk_grid_coordinate(shape, centre - reach);
-        vi last = pk_grid_coordinate(shape, centre + reach);
+        vf center = vf_load(pk_plane(queries, shape->axis[i]) + item);
+        vi first = pk_grid_coordinate(shape, center - reach);
+        vi last = pk_grid_coordinate(shape, center + reach);
         vi count = vi_min(last - first, vi_splat(shape->mask[i])) + 1;
         vi_store(found->first[i], first & shape->mask[i]);
-        vi_store(found->count[i], vi_select(vf_eq(centre, centre), count, vi_splat(0)));
+        vi_store(found->count[i], vi_select(vf_eq(center, center), count, vi_splat(0)));
     }
 }
 
@@ -155,7 +155,7 @@ PK_INLINE void scan_window(probe *p, const pk_grid_shape *shape, const windows *
     }
 }
 
-PK_INLINE void write_neighbours(const probe *p, const pk_ball *ball, int64_t item) {
+PK_INLINE void write_neighbors(const probe *p, const pk_ball *ball, int64_t item) {
     int64_t k = p->k, count = pk_min(p->count, k);
     int32_t *indices = ball->indices + item * k;
     vi padding = vi_splat(count == 0 || ball->pad_with_none ? -1 : p->hits[0]);
@@ -169,7 +169,7 @@ PK_INLINE void write_neighbours(const probe *p, const pk_ball *ball, int64_t ite
 }
 
 PK_INLINE void aim_probe(probe *p, pk_planes queries, int64_t item) {
-    p->centre = vxyz_splat(queries, item);
+    p->center = vxyz_splat(queries, item);
     p->count = 0;
     p->limit = INT32_MAX - 1;
 }
@@ -209,7 +209,7 @@ PK_PHASE void search_cells(const search_job *job, pk_span span) {
             if (p.count > 2 * p.k + PK_LANES)
                 prune_hits(&p, p.k + p.k / 2);
             pk_sort_list(p.hits, NULL, p.count);
-            write_neighbours(&p, &job->ball, item);
+            write_neighbors(&p, &job->ball, item);
         }
     }
 }
@@ -221,7 +221,7 @@ PK_PHASE void search_in_order(const search_job *job, pk_span span) {
         for (int64_t item = piece.first + piece.begin; item < piece.first + piece.end; item++) {
             aim_probe(&p, job->search.queries.planes, item);
             scan_ascending(&p, 0, pk_cloud_rows(&points->batch, piece.cloud));
-            write_neighbours(&p, &job->ball, item);
+            write_neighbors(&p, &job->ball, item);
         }
     }
 }

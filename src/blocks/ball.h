@@ -6,7 +6,7 @@
 
 typedef struct pk_ball {
     float radius;
-    float at_least, below; /* a neighbour has at_least <= d2 < below */
+    float at_least, below; /* a neighbor has at_least <= d2 < below */
     bool or_zero;          /* or d2 == 0 */
     bool pad_with_none;
     int64_t k;

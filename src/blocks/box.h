@@ -27,7 +27,7 @@ typedef struct vxy {
     vf x, y;
 } vxy;
 
-/* A direction, or an offset from the box's centre, in the box's frame: x is along its heading. */
+/* A direction, or an offset from the box's center, in the box's frame: x is along its heading. */
 PK_INLINE vxy vbox_turn_into(vbox box, vf x, vf y) {
     return (vxy){vf_mul(x, box.cos) + vf_mul(y, box.sin), vf_mul(y, box.cos) - vf_mul(x, box.sin)};
 }

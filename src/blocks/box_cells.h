@@ -66,7 +66,7 @@ PK_INLINE void pk_find_offsets(const pk_regions *all, const pk_member_reader *re
                                float offsets[3][PK_OFFSETS_AT_ONCE]) {
     const char *cloud = pk_row(&all->points, reader->cloud, 0);
     const int64_t stride = all->points.row_stride, step = all->points.channel_stride;
-    const double *centre = all->centres ? all->centres + 3 * reader->item : NULL;
+    const double *center = all->centers ? all->centers + 3 * reader->item : NULL;
     const pk_region *region = &all->regions[reader->item];
     const float position[3] = {region->x, region->y, region->z};
     for (int64_t i = 0; i < count; i++) {
@@ -74,7 +74,7 @@ PK_INLINE void pk_find_offsets(const pk_regions *all, const pk_member_reader *re
         for (int axis = 0; axis < 3; axis++) {
             double value = pk_load_double(cloud + rows[i] * stride + axis * step, type);
             offsets[axis][i] =
-                centre ? (float)(value - centre[axis]) : (float)value - position[axis];
+                center ? (float)(value - center[axis]) : (float)value - position[axis];
         }
     }
     for (int axis = 0; count % PK_LANES && axis < 3; axis++)

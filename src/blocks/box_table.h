@@ -17,17 +17,17 @@ typedef struct pk_box_table {
     pk_view source;
     pk_batch batch;
     pk_box_record *records; /* by item */
-    double *centres;        /* NULL, or the exact x, y, z of each item */
+    double *centers;        /* NULL, or the exact x, y, z of each item */
 } pk_box_table;
 
-/* Binds the view too. Both tables of a pair have centres if either holds float64. */
+/* Binds the view too. Both tables of a pair have centers if either holds float64. */
 static inline pk_box_table pk_reserve_box_table(pk_context *ctx, const pk_view *boxes,
-                                                bool with_centres) {
+                                                bool with_centers) {
     pk_box_table table = {.source = pk_bind(ctx, boxes, PK_READ)};
     table.batch = pk_batch_of(&table.source);
     table.records = pk_reserve(ctx, table.batch.total, sizeof *table.records);
-    if (with_centres)
-        table.centres = pk_reserve(ctx, table.batch.total, 3 * sizeof(double));
+    if (with_centers)
+        table.centers = pk_reserve(ctx, table.batch.total, 3 * sizeof(double));
     return table;
 }
 
@@ -57,25 +57,25 @@ PK_INLINE void pk_record_boxes(const pk_box_table *table, const pk_piece *piece,
             table->records[item + i] = (pk_box_record){f[0][i], f[1][i], f[2][i], f[3][i],
                                                        f[4][i], f[5][i], f[6][i], f[7][i]};
     }
-    for (int64_t i = 0; table->centres && i < count; i++)
+    for (int64_t i = 0; table->centers && i < count; i++)
         for (int axis = 0; axis < 3; axis++)
-            table->centres[3 * (item + i) + axis] = pk_box_coordinate(
+            table->centers[3 * (item + i) + axis] = pk_box_coordinate(
                 &table->source, pk_row(&table->source, piece->cloud, row + i), axis);
 }
 
 /* One cloud of a table. */
 typedef struct pk_box_rows {
     const pk_box_record *records;
-    const double *centres;
+    const double *centers;
 } pk_box_rows;
 
-PK_INLINE pk_box_rows pk_box_rows_from(const pk_box_record *records, const double *centres,
+PK_INLINE pk_box_rows pk_box_rows_from(const pk_box_record *records, const double *centers,
                                        int64_t item) {
-    return (pk_box_rows){records + item, centres ? centres + 3 * item : NULL};
+    return (pk_box_rows){records + item, centers ? centers + 3 * item : NULL};
 }
 
 PK_INLINE pk_box_rows pk_box_rows_of(const pk_box_table *table, int64_t cloud) {
-    return pk_box_rows_from(table->records, table->centres, pk_first_item(&table->batch, cloud));
+    return pk_box_rows_from(table->records, table->centers, pk_first_item(&table->batch, cloud));
 }
 
 /* Lane i takes rows[i * step]; `step` is the constant 0 or 1. Copying whole records and transposing
@@ -103,15 +103,15 @@ PK_INLINE vbox_pair vbox_fetch_pair(pk_box_rows first, const int32_t *first_rows
                                     pk_box_rows second, const int32_t *second_rows) {
     vbox_pair pair =
         vbox_pair_of(vbox_fetch(first, first_rows, first_step), vbox_fetch(second, second_rows, 1));
-    if (!first.centres)
+    if (!first.centers)
         return pair;
     float offsets[3][PK_LANES];
     for (int i = 0; i < PK_LANES; i++) {
         PK_UNROLL
         for (int axis = 0; axis < 3; axis++)
             offsets[axis][i] =
-                (float)(second.centres[3 * (int64_t)second_rows[i] + axis] -
-                        first.centres[3 * (int64_t)first_rows[i * first_step] + axis]);
+                (float)(second.centers[3 * (int64_t)second_rows[i] + axis] -
+                        first.centers[3 * (int64_t)first_rows[i * first_step] + axis]);
     }
     return (vbox_pair){pair.first, pair.second, vf_load(offsets[0]), vf_load(offsets[1]),
                        vf_load(offsets[2])};
@@ -165,7 +165,7 @@ PK_INLINE vm vbounds_meet(vbounds a, vbounds b) {
 }
 
 /* The margin is many times the rounding of any test on two boxes, and covers that of a float64
- * centre, so bounds that do not meet prove the exact test false. */
+ * center, so bounds that do not meet prove the exact test false. */
 PK_INLINE vbounds vbounds_around(vbox box, vxy reach) {
     vf margin = vf_mul(reach.x + reach.y, vf_splat(0x1p-16F)) + FLT_MIN;
     vf x = reach.x + (margin + vf_mul(vf_abs(box.x), vf_splat(0x1p-23F)));

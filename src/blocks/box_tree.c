@@ -14,7 +14,7 @@ void pk_reserve_box_tree(pk_context *ctx, pk_box_tree *tree, bool has_labels, ui
     tree->rows = pk_reserve(ctx, batch.total, sizeof(int32_t));
     tree->records = pk_reserve(ctx, batch.total, sizeof *tree->records);
     if (tree->candidates.boxes.source.type == PK_FLOAT64)
-        tree->centres = pk_reserve(ctx, batch.total, 3 * sizeof(double));
+        tree->centers = pk_reserve(ctx, batch.total, 3 * sizeof(double));
     tree->bounds = pk_reserve_bounds(ctx, entries);
     tree->best_ranks = pk_reserve(ctx, entries, sizeof(int32_t));
     if (has_labels) {
@@ -120,11 +120,11 @@ PK_PHASE void fill_slots(const building *job, pk_span span) {
     const pk_box_tree *tree = &job->tree;
     PK_FOR_EACH_PIECE (piece, &tree->batch, span) {
         copy_candidates(tree, &piece, job->order);
-        const double *centres = pk_box_rows_of(&tree->candidates.boxes, piece.cloud).centres;
-        for (int64_t item = piece.first + piece.begin; centres && item < piece.first + piece.end;
+        const double *centers = pk_box_rows_of(&tree->candidates.boxes, piece.cloud).centers;
+        for (int64_t item = piece.first + piece.begin; centers && item < piece.first + piece.end;
              item++)
             for (int axis = 0; axis < 3; axis++)
-                tree->centres[3 * item + axis] = centres[3 * (int64_t)tree->rows[item] + axis];
+                tree->centers[3 * item + axis] = centers[3 * (int64_t)tree->rows[item] + axis];
         for (int64_t slot = piece.begin; slot < piece.end; slot += PK_LANES) {
             const int64_t item = piece.first + slot, left = piece.end - slot;
             const vcandidate c = load_candidates(tree, &piece, slot);

@@ -31,7 +31,7 @@ typedef struct pk_box_tree {
     /* By slot. The boxes are copied so that those near each other are near in memory too. */
     int32_t *rows;
     pk_box_record *records;
-    double *centres; /* NULL unless the boxes are float64 */
+    double *centers; /* NULL unless the boxes are float64 */
 
     /* By entry: see pk_first_entry(). */
     pk_bounds bounds;
@@ -74,7 +74,7 @@ PK_INLINE int64_t pk_first_entry(const pk_box_tree *tree, int64_t cloud, int lev
 }
 
 PK_INLINE pk_box_rows pk_boxes_by_slot(const pk_box_tree *tree, int64_t cloud) {
-    return pk_box_rows_from(tree->records, tree->centres, pk_first_item(&tree->batch, cloud));
+    return pk_box_rows_from(tree->records, tree->centers, pk_first_item(&tree->batch, cloud));
 }
 
 /* What a search compares entries with. */

@@ -169,7 +169,7 @@ PK_INLINE void pk_fold_floats(const pk_segments *job, const pk_list *list, const
     }
 }
 
-/* The same in float64, with one channel in each group. Compilers vectorise the adjacent ones. */
+/* The same in float64, with one channel in each group. Compilers vectorize the adjacent ones. */
 PK_INLINE void pk_fold_doubles(const pk_segments *job, const pk_list *list, const pk_columns at,
                                int groups, pk_fold fold) {
     const int64_t length = list->end - list->begin, channels = job->to.channels;

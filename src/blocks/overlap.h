@@ -65,10 +65,10 @@ PK_INLINE vunit vunit_near(vf size) {
     return (vunit){vf_from_bits(bits), vf_from_bits(0x7f000000 - bits)};
 }
 
-/* A rectangle as seen from another, which is centred on the origin and lies along the axes. */
+/* A rectangle as seen from another, which is centered on the origin and lies along the axes. */
 typedef struct vplacement {
     vxy own_half, other_half;
-    vxy centre;
+    vxy center;
     vf cos, sin;
 } vplacement;
 
@@ -76,14 +76,14 @@ typedef struct vplacement {
 typedef struct voverlap {
     vunit unit, z_unit;
     vplacement second;            /* as the first box sees it */
-    vxy first_centre;             /* as the second box sees it */
+    vxy first_center;             /* as the second box sees it */
     vf bottom[2], top[2], height; /* by volume only: each box's faces, and what they share */
     vf first_size, second_size;   /* areas or volumes */
     vf most_area;                 /* no less than the shared area, and equal for parallel boxes */
 } voverlap;
 
-PK_INLINE vf pk_shared_length(vf half, vf centre, vf reach) {
-    return vf_min(centre + reach, half) - vf_max(centre - reach, -half);
+PK_INLINE vf pk_shared_length(vf half, vf center, vf reach) {
+    return vf_min(center + reach, half) - vf_max(center - reach, -half);
 }
 
 /* How far a rectangle reaches along the axes, when turned by this angle. */
@@ -123,17 +123,17 @@ PK_INLINE voverlap pk_place_pair(const pk_overlap_rule *rule, const vbox_pair *p
     vf one = vf_from_bits((vf_bits(heading.x) & INT32_MIN) | vf_bits(vf_splat(1)));
     vf cos = vf_select(vf_eq(heading.y, zero), one, heading.x), sin = heading.y;
     o.second = (vplacement){half_a, half_b, vbox_turn_into(a, x, y), cos, sin};
-    o.first_centre = vbox_turn_into(b, -x, -y);
+    o.first_center = vbox_turn_into(b, -x, -y);
     o.first_size = vf_mul(half_a.x + half_a.x, half_a.y + half_a.y);
     o.second_size = vf_mul(half_b.x + half_b.x, half_b.y + half_b.y);
 
     /* The separating-axis test. The NaN of an invalid box fails its second half. */
     vxy reach_b = pk_turned_reach(half_b, cos, sin), reach_a = pk_turned_reach(half_a, cos, sin);
-    vf width = pk_shared_length(half_a.x, o.second.centre.x, reach_b.x);
-    vf depth = pk_shared_length(half_a.y, o.second.centre.y, reach_b.y);
+    vf width = pk_shared_length(half_a.x, o.second.center.x, reach_b.x);
+    vf depth = pk_shared_length(half_a.y, o.second.center.y, reach_b.y);
     vm meet = vf_gt(vf_min(width, depth), zero) &
-              vf_lt(vf_abs(o.first_centre.x), half_b.x + reach_a.x) &
-              vf_lt(vf_abs(o.first_centre.y), half_b.y + reach_a.y);
+              vf_lt(vf_abs(o.first_center.x), half_b.x + reach_a.x) &
+              vf_lt(vf_abs(o.first_center.y), half_b.y + reach_a.y);
     o.most_area = vf_select(meet, vf_min(vf_mul(width, depth), o.second_size), zero);
     if (rule->by_volume)
         pk_place_heights(rule, pair, &o);
@@ -176,10 +176,10 @@ PK_INLINE vf pk_shared_area(const voverlap *o) {
     vf across_x = vf_mul(p.other_half.y, p.sin), across_y = vf_mul(p.other_half.y, p.cos);
     vxy left = {along_x - across_x, along_y + across_y};
     vxy right = {along_x + across_x, along_y - across_y};
-    vcorner front_left = pk_corner(p.centre.x + left.x, p.centre.y + left.y, p.own_half.x);
-    vcorner front_right = pk_corner(p.centre.x + right.x, p.centre.y + right.y, p.own_half.x);
-    vcorner back_right = pk_corner(p.centre.x - left.x, p.centre.y - left.y, p.own_half.x);
-    vcorner back_left = pk_corner(p.centre.x - right.x, p.centre.y - right.y, p.own_half.x);
+    vcorner front_left = pk_corner(p.center.x + left.x, p.center.y + left.y, p.own_half.x);
+    vcorner front_right = pk_corner(p.center.x + right.x, p.center.y + right.y, p.own_half.x);
+    vcorner back_right = pk_corner(p.center.x - left.x, p.center.y - left.y, p.own_half.x);
+    vcorner back_left = pk_corner(p.center.x - right.x, p.center.y - right.y, p.own_half.x);
 
     vf tan = pk_slope(p.sin, p.cos), cot = pk_slope(p.cos, p.sin);
     vf area = (pk_edge_integral(back_left, front_left, tan, cot, p.own_half) +

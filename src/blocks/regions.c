@@ -21,7 +21,7 @@ pk_regions pk_reserve_regions(pk_context *ctx, const pk_view *points, const pk_v
     all.box_batch = pk_batch_of(&all.boxes);
     all.regions = pk_reserve(ctx, all.box_batch.total, sizeof *all.regions);
     if (points->type == PK_FLOAT64 || boxes->type == PK_FLOAT64)
-        all.centres = pk_reserve(ctx, all.box_batch.total, 3 * sizeof(double));
+        all.centers = pk_reserve(ctx, all.box_batch.total, 3 * sizeof(double));
     all.scales = pk_reserve(ctx, all.box_batch.clouds, sizeof *all.scales);
     all.slabs = pk_reserve(ctx, word_count(&all.box_batch), sizeof(int32_t[2][PK_SLABS]));
     return all;
@@ -68,20 +68,20 @@ PK_PHASE void describe_boxes(const pk_regions *all, pk_span span) {
         for (int64_t row = piece.begin; row < piece.end; row += PK_LANES)
             describe(all, pk_row(&all->boxes, piece.cloud, row), piece.first + row,
                      piece.end - row);
-        for (int64_t row = piece.begin; all->centres && row < piece.end; row++)
+        for (int64_t row = piece.begin; all->centers && row < piece.end; row++)
             for (int axis = 0; axis < 3; axis++)
-                all->centres[3 * (piece.first + row) + axis] =
+                all->centers[3 * (piece.first + row) + axis] =
                     pk_box_coordinate(&all->boxes, pk_row(&all->boxes, piece.cloud, row), axis);
     }
 }
 
-/* How far from its centre a region's points may lie along an axis. The margin is many times the
- * rounding of the test, and covers that of a float64 centre. */
-PK_INLINE float reach_of(const pk_region *region, int axis, float centre) {
+/* How far from its center a region's points may lie along an axis. The margin is many times the
+ * rounding of the test, and covers that of a float64 center. */
+PK_INLINE float reach_of(const pk_region *region, int axis, float center) {
     float along = __builtin_fabsf(axis ? region->sin : region->cos) + 0x1p-16F;
     float across = __builtin_fabsf(axis ? region->cos : region->sin) + 0x1p-16F;
     return (pk_mul(along, region->half_x) + pk_mul(across, region->half_y)) +
-           (pk_mul(__builtin_fabsf(centre), 0x1p-22F) + FLT_MIN);
+           (pk_mul(__builtin_fabsf(center), 0x1p-22F) + FLT_MIN);
 }
 
 PK_INLINE void mark_word(const pk_cloud_regions *cloud, int64_t word, int axis) {
@@ -93,9 +93,9 @@ PK_INLINE void mark_word(const pk_cloud_regions *cloud, int64_t word, int axis) 
         const pk_region *region = &cloud->regions[first_box + bit];
         if (!(region->half_x > 0 && region->half_y > 0))
             continue;
-        float centre = axis ? region->y : region->x, reach = reach_of(region, axis, centre);
-        int32_t first = vi_first(pk_slab_of(vf_splat(centre - reach), cloud->scale));
-        int32_t last = vi_first(pk_slab_of(vf_splat(centre + reach), cloud->scale));
+        float center = axis ? region->y : region->x, reach = reach_of(region, axis, center);
+        int32_t first = vi_first(pk_slab_of(vf_splat(center - reach), cloud->scale));
+        int32_t last = vi_first(pk_slab_of(vf_splat(center + reach), cloud->scale));
         for (int32_t slab = first; slab <= last && slab < first + PK_SLABS; slab++)
             slabs[(slab & cloud->slab_mask) * words] |= (int32_t)(1U << bit);
     }

@@ -26,7 +26,7 @@ typedef struct pk_regions {
     float enlarge[3];
 
     pk_region *regions; /* by item */
-    double *centres;    /* three by item, if the points or the boxes are float64; else NULL */
+    double *centers;    /* three by item, if the points or the boxes are float64; else NULL */
     float *scales;      /* by cloud: slabs for each unit of length */
     int32_t *slabs;     /* for each cloud: [axis][slab][word] */
     int64_t most_boxes; /* of any cloud; set by pk_index_regions() */
@@ -56,7 +56,7 @@ PK_INLINE vi pk_slab_of(vf coordinate, float scale) {
 /* One cloud's part of the index. */
 typedef struct pk_cloud_regions {
     const pk_region *regions;
-    const double *centres;
+    const double *centers;
     int32_t *slabs;
     int64_t first, count, words; /* of the boxes */
     float scale;
@@ -68,7 +68,7 @@ PK_INLINE pk_cloud_regions pk_regions_of(const pk_regions *all, int64_t cloud) {
     int64_t count = pk_cloud_rows(&all->box_batch, cloud);
     return (pk_cloud_regions){
         .regions = all->regions + first,
-        .centres = all->centres ? all->centres + 3 * first : NULL,
+        .centers = all->centers ? all->centers + 3 * first : NULL,
         .slabs = all->slabs + pk_first_block(&all->box_batch, cloud, PK_WORD_BITS) * 2 * PK_SLABS,
         .first = first,
         .count = count,
@@ -81,13 +81,13 @@ PK_INLINE pk_cloud_regions pk_regions_of(const pk_regions *all, int64_t cloud) {
 /* Whether the points are float32 rows, subtracted in float32. Calling pk_assume_plain() on local
  * copies then lets the compiler drop the other cases from a loop. */
 PK_INLINE bool pk_is_plain(const pk_regions *all) {
-    return all->points.type == PK_FLOAT32 && all->points.channel_stride == 4 && !all->centres;
+    return all->points.type == PK_FLOAT32 && all->points.channel_stride == 4 && !all->centers;
 }
 
 PK_INLINE void pk_assume_plain(pk_view *points, pk_cloud_regions *cloud) {
     points->type = PK_FLOAT32;
     points->channel_stride = 4;
-    cloud->centres = NULL;
+    cloud->centers = NULL;
 }
 
 /* From a box's position to some points, turned into the box's frame. */
@@ -139,7 +139,7 @@ PK_INLINE pk_visit pk_begin_visit(const pk_view *points, const char *row, int64_
                       .word = begin_word - PK_LANES,
                       .end_word = end_word,
                       .arrays = arrays};
-    if (cloud->centres) {
+    if (cloud->centers) {
         float rounded[3][PK_LANES];
         for (int axis = 0; axis < 3; axis++) {
             for (int64_t i = 0; i < PK_LANES; i++) {
@@ -192,7 +192,7 @@ PK_INLINE bool pk_next_near_word(pk_visit *visit, const pk_cloud_regions *cloud)
 
 PK_INLINE vxyz pk_offset_from(const pk_visit *visit, const pk_cloud_regions *cloud) {
     const pk_region *region = &cloud->regions[visit->box];
-    if (!cloud->centres)
+    if (!cloud->centers)
         return (vxyz){visit->point.x - region->x, visit->point.y - region->y,
                       visit->point.z - region->z};
     float lanes[3][PK_LANES];
@@ -200,7 +200,7 @@ PK_INLINE vxyz pk_offset_from(const pk_visit *visit, const pk_cloud_regions *clo
     for (int axis = 0; axis < 3; axis++)
         for (int i = 0; i < PK_LANES; i++)
             lanes[axis][i] = (float)(visit->arrays->exact[axis][i] -
-                                     cloud->centres[3 * (int64_t)visit->box + axis]);
+                                     cloud->centers[3 * (int64_t)visit->box + axis]);
     return (vxyz){vf_load(lanes[0]), vf_load(lanes[1]), vf_load(lanes[2])};
 }
 

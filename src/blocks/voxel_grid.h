@@ -15,7 +15,7 @@ typedef struct pk_voxel_space {
     double min[3];
     float size[3];
     int32_t cells[3];
-    int64_t steps[3]; /* from a cell's key to its neighbour's */
+    int64_t steps[3]; /* from a cell's key to its neighbor's */
     int64_t last_key;
     pk_divisor middle, minor; /* the cells along the second and third axes of a key */
 } pk_voxel_space;

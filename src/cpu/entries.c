@@ -12,7 +12,7 @@ typedef struct words {
 
 PK_INLINE uint64_t wide_key(const pk_entry_list *list, int64_t row) {
     int64_t key = ((const int64_t *)list->keys)[row];
-    /* pk_key_plus_one() without a branch on is_signed, which would keep loops from vectorising. */
+    /* pk_key_plus_one() without a branch on is_signed, which would keep loops from vectorizing. */
     return (uint64_t)pk_max(key, list->is_signed ? -1 : INT64_MIN) + list->is_signed;
 }
 

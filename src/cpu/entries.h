@@ -1,5 +1,5 @@
 /* What the CPU's radix sort moves. An entry is 32 bits of a key above a payload, so that one store
- * moves both. Scans arrive in order, with many neighbours sharing a key; an entry then stands for
+ * moves both. Scans arrive in order, with many neighbors sharing a key; an entry then stands for
  * a streak of up to PK_LANES such rows, and its payload is row * PK_LANES + length - 1. */
 #ifndef PK_CPU_ENTRIES_H
 #define PK_CPU_ENTRIES_H

@@ -148,7 +148,7 @@ static void add_staged(const pk_stream *job, const walk *to, int64_t first, cons
     }
 }
 
-/* Rows that are short of a whole band are read on into their neighbours, and the totals of those
+/* Rows that are short of a whole band are read on into their neighbors, and the totals of those
  * lanes are never used. Returns how many rows that can take without passing the end of the tile. */
 static int64_t add_in_place(const pk_stream *job, const walk *to, int64_t first, pk_tile tile) {
     const int64_t excess = (band_width(&job->from) - tile.channels) * tile.size;

@@ -137,10 +137,10 @@ PK_OPERATOR(pk_box_overlap, (ctx, first, second, options, overlaps),
         !check_width(ctx, &overlaps, &second))
         return ctx->status;
 
-    const bool with_centres = first.type == PK_FLOAT64 || second.type == PK_FLOAT64;
+    const bool with_centers = first.type == PK_FLOAT64 || second.type == PK_FLOAT64;
     do {
         for (int side = 0; side < 2; side++) {
-            job.tables[side] = pk_reserve_box_table(ctx, side ? &second : &first, with_centres);
+            job.tables[side] = pk_reserve_box_table(ctx, side ? &second : &first, with_centers);
             job.bounds[side] = pk_reserve_bounds(ctx, job.tables[side].batch.total);
         }
         job.overlaps = pk_bind(ctx, &overlaps, PK_WRITE);

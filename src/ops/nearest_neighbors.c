@@ -1,4 +1,4 @@
-/* k nearest neighbours. The queries are sorted along the tree's curve, so that a packet of them,
+/* k nearest neighbors. The queries are sorted along the tree's curve, so that a packet of them,
  * one in each lane, wants mostly the same points and can share one walk of the tree. The leaves
  * beside the queries on the curve come first, and give each a bound for the walk.
  *
@@ -18,7 +18,7 @@ typedef struct search {
     int32_t *keys; /* of the queries */
     pk_sorter sorter;
     int64_t k, length;
-    int32_t limit; /* a neighbour's distance is below this */
+    int32_t limit; /* a neighbor's distance is below this */
     int32_t *indices;
     float *distances; /* or NULL */
     vpair *lists;     /* for each worker */
@@ -28,7 +28,7 @@ typedef struct packet {
     vxyz queries;
     vxyz low, high;     /* their bounding box, in every lane */
     pk_ranking ranking; /* of (distance, row) */
-    int64_t last;       /* the rank of the last neighbour wanted */
+    int64_t last;       /* the rank of the last neighbor wanted */
     vi limit, bound, bound_row;
     vi first_seed, last_seed; /* the leaves that each lane has had scanned before the walk */
 } packet;
@@ -171,8 +171,8 @@ PK_INLINE vf load_axis(const float *plane, vi rows, vf *low, vf *high) {
 }
 
 /* Turns ranks by lanes into a row of slots for each query. */
-PK_INLINE void write_neighbours(const search *job, const packet *p, int64_t first_item,
-                                const int32_t *rows, int64_t count) {
+PK_INLINE void write_neighbors(const search *job, const packet *p, int64_t first_item,
+                               const int32_t *rows, int64_t count) {
     for (int64_t slot = 0; slot < job->k; slot += PK_LANES) {
         vi found[PK_LANES], distances[PK_LANES];
         PK_UNROLL
@@ -225,7 +225,7 @@ PK_PHASE void search_tree(const search *job, pk_span span) {
                 scan_seeds(&p, &tree, find_on_curve(point_keys, tree.count, keys));
                 walk_tree(&p, &tree);
             }
-            write_neighbours(job, &p, piece.first, order, count);
+            write_neighbors(job, &p, piece.first, order, count);
         }
     }
 }

@@ -12,8 +12,8 @@ typedef struct relation {
     float radius;
 } relation;
 
-PK_INLINE vf relative_coordinate(const relation *job, const float *plane, float centre, vi index) {
-    vf offset = vf_from_bits(vi_gather(plane, vi_max(index, vi_splat(0)))) - centre;
+PK_INLINE vf relative_coordinate(const relation *job, const float *plane, float center, vi index) {
+    vf offset = vf_from_bits(vi_gather(plane, vi_max(index, vi_splat(0)))) - center;
     if (job->divides)
         offset /= job->radius;
     return vf_select(vi_lt(index, vi_splat(0)), vf_splat(0), offset);

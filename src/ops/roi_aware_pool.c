@@ -172,7 +172,7 @@ PK_OPERATOR(pk_roi_aware_pool,
                     "argmax is only for PK_REDUCE_MAX"))
         return ctx->status;
 
-    /* A GPU's neighbouring lanes take neighbouring channels of one box. */
+    /* A GPU's neighboring lanes take neighboring channels of one box. */
     job.shares = pk_is_gpu(ctx) ? channels : 1;
     job.share = pk_is_gpu(ctx) ? 1 : channels;
     pk_view winners;

@@ -8,7 +8,7 @@ typedef struct decoding {
     int32_t *cells;
 } decoding;
 
-/* Free of branches once the last two arguments are constants, so the compiler vectorises it. */
+/* Free of branches once the last two arguments are constants, so the compiler vectorizes it. */
 PK_INLINE void decode_span(const decoding job, pk_span span, pk_type key_type, bool is_wide) {
     for (int64_t item = span.begin; item < span.end; item++) {
         uint64_t key = key_type == PK_INT32 ? ((const uint32_t *)job.keys)[item]

@@ -77,7 +77,7 @@ static inline double true_overlap(const double *a, pk_z_origin a_origin, const d
     return shared / (options.measure == PK_OVERLAP_IOU ? a_size + b_size - shared : a_size);
 }
 
-/* Sides from 0.5 to 4, with centres within `reach` of the origin. Some are upright and on a
+/* Sides from 0.5 to 4, with centers within `reach` of the origin. Some are upright and on a
  * lattice, so that faces coincide; some repeat an earlier box; a few are flat or invalid. */
 static inline table crowded_boxes(rng *source, batch shape, pk_type type, double reach) {
     static const double broken[] = {NAN, INFINITY, -INFINITY, -1, 0};
@@ -102,8 +102,8 @@ static inline table crowded_boxes(rng *source, batch shape, pk_type type, double
     return boxes;
 }
 
-/* One cloud, with z at the centre. */
-static inline table centred_boxes(pk_type type, int64_t rows, const double *values) {
+/* One cloud, with z at the center. */
+static inline table centered_boxes(pk_type type, int64_t rows, const double *values) {
     table boxes = table_of(type, rows, 7, values);
     boxes.z_origin = PK_Z_CENTER;
     return boxes;

@@ -99,7 +99,7 @@ class Boxes(Library[Array]):
         )[0]
         return overlaps
 
-    def box_iou_gradient(
+    def box_overlap_pairs_gradient(
         self,
         first: ArrayInput,
         second: ArrayInput,
@@ -112,7 +112,7 @@ class Boxes(Library[Array]):
         """The gradient of `box_overlap_pairs`, (N, 7) for each input, from that of its result."""
         first, second = self._array(first, "first", BOXES), self._array(second, "second", BOXES)
         gradients = self._run(
-            "box_iou_gradient",
+            "box_overlap_pairs_gradient",
             "RC RC R RC RC",
             (first, second, self._array(overlap_gradients, "overlap_gradients", FLOAT_COLUMN)),
             (((*first.shape[:-1], 7), first.dtype), ((*second.shape[:-1], 7), second.dtype)),
@@ -138,7 +138,7 @@ class Boxes(Library[Array]):
         Args:
             scores: (N,), or None if the boxes come best first. Ties go to the lowest index.
             threshold: A box goes when its IoU with a kept box is above this, or for
-                "center_distance" when its centre is at most this far from one, seen from above.
+                "center_distance" when its center is at most this far from one, seen from above.
             labels: (N,): only boxes with equal labels suppress each other.
             z_origin: Required for "volume".
             max_candidates: Only this many of each cloud's best boxes take part.

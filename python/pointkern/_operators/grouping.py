@@ -115,7 +115,7 @@ class Grouping(Library[Array]):
     ) -> Array:
         """Weighted sums of the rows of (N, C) features, as (M, C).
 
-        `indices` and `weights` are (M, k). Weights are not normalised, and index -1 adds nothing.
+        `indices` and `weights` are (M, k). Weights are not normalized, and index -1 adds nothing.
         With `channels_first`, (C, N) gives (C, M).
         """
         features = self._array(features, "features", FLOAT_ROWS)

@@ -61,7 +61,7 @@ class Regions(Library[Array]):
     ) -> Array:
         """For each of (N, 3+) points, the lowest of (M, 7+) boxes that contains it, or -1: (N,).
 
-        A box is x, y, z, dx, dy, dz, yaw, and `z_origin` says whether z is its centre or its
+        A box is x, y, z, dx, dy, dz, yaw, and `z_origin` says whether z is its center or its
         bottom face. Those on the top and bottom faces are inside, and those on the sides are not.
         """
         return self._find("lowest", self._int32, points, boxes, z_origin, offsets, box_offsets)

@@ -1,4 +1,4 @@
-"""Neighbour searches."""
+"""Neighbor searches."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class Search(Library[Array]):
             queries: (M, 3+).
             min_radius: Above 0, a ring query: min_radius < distance < radius.
             dilated: mmcv's ring instead: distance 0, or min_radius <= distance < radius.
-            pad_with_none: Spare slots hold -1 instead of repeating the first neighbour.
+            pad_with_none: Spare slots hold -1 instead of repeating the first neighbor.
             origin: Subtracted from float64 coordinates; by default the first finite point.
 
         Returns:
@@ -95,7 +95,7 @@ class Search(Library[Array]):
         Args:
             points: (N, 3+).
             queries: (M, 3+).
-            radius: Only points nearer than this are neighbours.
+            radius: Only points nearer than this are neighbors.
             origin: Subtracted from float64 coordinates; by default the first finite point.
 
         Returns:
@@ -146,7 +146,7 @@ class Search(Library[Array]):
             channels_first: features is (C, N), and grouped (3 + C, M, k).
 
         Returns:
-            grouped (M, k, 3 + C): each neighbour's x, y, z less the query's, and then its
+            grouped (M, k, 3 + C): each neighbor's x, y, z less the query's, and then its
             features; zeros for index -1. It has the features' type, or else the points'.
             Also indices and counts, as from `ball_query`.
         """

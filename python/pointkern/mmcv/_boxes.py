@@ -1,4 +1,4 @@
-"""Boxes. In mmcv, z is the bottom face wherever points are tested, and the centre in overlaps."""
+"""Boxes. In mmcv, z is the bottom face wherever points are tested, and the center in overlaps."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -183,7 +183,7 @@ def resample_uniformly(indices: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class QueryAndGroup(nn.Module):
-    """Groups the neighbours of each centre: those in a ball, or without `max_radius` the nearest.
+    """Groups the neighbors of each center: those in a ball, or without `max_radius` the nearest.
 
     pointkern.torch.query_and_group() is faster, but gives zeros for an empty ball where mmcv, and
     so this module, takes point 0.

@@ -34,7 +34,7 @@ voxelize = _on_tensors.voxelize
 
 box_overlap = _on_tensors.box_overlap
 box_overlap_pairs = _on_tensors.box_overlap_pairs
-box_iou_gradient = _on_tensors.box_iou_gradient
+box_overlap_pairs_gradient = _on_tensors.box_overlap_pairs_gradient
 nms = _on_tensors.nms
 
 points_in_boxes = _on_tensors.points_in_boxes

@@ -124,7 +124,9 @@ def box_overlap_pairs(call: Forward, gradients: Any, *boxes: Tensor) -> Sequence
         for shape, tensor in zip(call.wanted, boxes, strict=True)
     ]
     inputs = (*boxes, gradients[0])
-    results = call.run("box_iou_gradient", "RC RC R RC RC", inputs, outputs, call.parameters)
+    results = call.run(
+        "box_overlap_pairs_gradient", "RC RC R RC RC", inputs, outputs, call.parameters
+    )
     return [widen(result, shape) for result, shape in zip(results, call.wanted, strict=True)]
 
 

@@ -94,9 +94,9 @@ def test_no_rows(index):
 def test_samples_of_a_ragged_batch_are_a_fixed_batch():
     points, offsets = CASES["ball_query"].arrays["points"], [0, 40, 40, 64]
     picks = pk.farthest_point_sample(points, 4, offsets=offsets)
-    centres = pk.gather(points, picks, offsets=offsets)
-    assert centres.shape == (3, 4, 4)
-    assert_same(pk.nearest_neighbors(points, centres, 1, offsets=offsets).indices[..., 0], picks)
+    centers = pk.gather(points, picks, offsets=offsets)
+    assert centers.shape == (3, 4, 4)
+    assert_same(pk.nearest_neighbors(points, centers, 1, offsets=offsets).indices[..., 0], picks)
 
 
 def test_width_is_that_of_the_largest_cloud():

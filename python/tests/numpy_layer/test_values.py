@@ -175,7 +175,7 @@ def test_overlap():
     ]:
         assert pk.box_overlap([CUBE], second, **options)[0, 0] == pytest.approx(expected)
         assert pk.box_overlap_pairs([CUBE], second, **options)[0] == pytest.approx(expected)
-    gradients = pk.box_iou_gradient([CUBE], second, [3], measure="intersection")
+    gradients = pk.box_overlap_pairs_gradient([CUBE], second, [3], measure="intersection")
     assert (gradients.first[0, 0], gradients.second[0, 0]) == pytest.approx((6, -6))
 
 
@@ -214,15 +214,15 @@ def test_roi_point_pool():
 
 
 def test_roi_aware_pool():
-    boxes, centre = [[1.5, 0, 0, 4, 1, 1, 0]], {"z_origin": "center"}
-    found = pk.roi_aware_pool(LINE, FEATURES, boxes, (2, 1, 1), "max", **centre)
+    boxes, center = [[1.5, 0, 0, 4, 1, 1, 0]], {"z_origin": "center"}
+    found = pk.roi_aware_pool(LINE, FEATURES, boxes, (2, 1, 1), "max", **center)
     assert found.pooled.shape == (1, 2, 1, 1, 2)
     assert found.pooled.ravel().tolist() == [1, 6, 3, 8]
     back = pk.roi_aware_pool_gradient(
-        found.pooled, LINE, boxes, "max", argmax=found.argmax, **centre
+        found.pooled, LINE, boxes, "max", argmax=found.argmax, **center
     )
     assert back[:, 1].tolist() == [0, 6, 0, 8, 0]
-    capped = pk.roi_aware_pool(LINE, FEATURES, boxes, 1, "mean", points_per_cell=2, **centre)
+    capped = pk.roi_aware_pool(LINE, FEATURES, boxes, 1, "mean", points_per_cell=2, **center)
     assert capped.pooled.ravel().tolist() == [0.5, 5.5]
 
 

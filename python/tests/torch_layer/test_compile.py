@@ -22,8 +22,8 @@ class Votes(nn.Module):
     def forward(self, points):
         features = self.embed(points)
         votes = points + self.vote(features)
-        centres = pk.gather(votes, pk.farthest_point_sample(points, points.shape[1] // 8))
-        grouped = pk.query_and_group(votes, centres, 0.5, 4, features=features).grouped
+        centers = pk.gather(votes, pk.farthest_point_sample(points, points.shape[1] // 8))
+        grouped = pk.query_and_group(votes, centers, 0.5, 4, features=features).grouped
         boxes = self.head(grouped).mean(2).sigmoid() + 1
         return pk.box_overlap_pairs(boxes, torch.ones_like(boxes) + 0.2).mean()
 
@@ -37,9 +37,9 @@ class Ported(nn.Module):
 
     def forward(self, points):
         features = self.embed(points.mT)
-        centres = mmcv.gather_points(points.mT, self.sampler(points, features)).mT
-        pooled = self.grouper(points, centres, features).mean(-1)
-        distances, indices = mmcv.three_nn(points, centres)
+        centers = mmcv.gather_points(points.mT, self.sampler(points, features)).mT
+        pooled = self.grouper(points, centers, features).mean(-1)
+        distances, indices = mmcv.three_nn(points, centers)
         return mmcv.three_interpolate(pooled, indices, (-distances).softmax(-1)).square().mean()
 
 

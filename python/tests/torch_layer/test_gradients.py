@@ -125,7 +125,7 @@ def corners(box):
 
 
 def reference_iou(pair, by_volume):
-    """In double, by clipping one rectangle with each side of the other; z is the centre."""
+    """In double, by clipping one rectangle with each side of the other; z is the center."""
     a, b = pair
     polygon, sides = corners(a), corners(b)
     for start, end in zip(sides, np.roll(sides, -1), strict=True):

@@ -14,7 +14,7 @@ from support import assert_same
 
 each_type = pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])
 LINE = torch.tensor([[[x, 0, 0] for x in (0.0, 1, 2, 3, 10)]])
-CENTRES = torch.tensor([[[2.0, 0, 0], [500, 0, 0]]])
+CENTERS = torch.tensor([[[2.0, 0, 0], [500, 0, 0]]])
 FEATURES = torch.arange(10.0).reshape(1, 2, 5)
 BOXES = torch.tensor([[[1.0, 0, -1, 3, 2, 2, 0], [2, 0, -1, 3, 2, 4, 0], [0, 0, 0.5, 3, 2, 2, 0]]])
 PLANAR = [0, 1, 3, 4, 6]
@@ -32,17 +32,17 @@ def counts(*values):
 
 @each_type
 def test_searches(dtype):
-    line, centres = LINE.to(dtype), CENTRES.to(dtype)
-    check(mmcv.ball_query(0, 1.5, 4, line, centres), [[[1, 2, 3, 1], [0] * 4]], torch.int32)
-    check(mmcv.ball_query(2, 3, 3, line, centres), [[[0, 2, 0], [0] * 3]], torch.int32)
-    stacked = mmcv.ball_query(1, 1.5, 3, line[0], centres[0, [0, 0, 1]], counts(2, 3), counts(1, 2))
+    line, centers = LINE.to(dtype), CENTERS.to(dtype)
+    check(mmcv.ball_query(0, 1.5, 4, line, centers), [[[1, 2, 3, 1], [0] * 4]], torch.int32)
+    check(mmcv.ball_query(2, 3, 3, line, centers), [[[0, 2, 0], [0] * 3]], torch.int32)
+    stacked = mmcv.ball_query(1, 1.5, 3, line[0], centers[0, [0, 0, 1]], counts(2, 3), counts(1, 2))
     check(stacked, [[1, 1, 1], [0, 1, 0], [-1, 0, 0]], torch.int32)
 
     nearest = [[[2, 4], [1, 3], [3, 2], [0, 1], [4, 0], [0, 0]]]
-    check(mmcv.knn(6, line, centres), nearest, torch.int32)
-    check(mmcv.knn(6, line.mT, centres.mT, True), nearest, torch.int32)
+    check(mmcv.knn(6, line, centers), nearest, torch.int32)
+    check(mmcv.knn(6, line.mT, centers.mT, True), nearest, torch.int32)
     check(mmcv.knn(1, line), [[[0, 1, 2, 3, 4]]], torch.int32)
-    distances, indices = mmcv.three_nn(centres, line[:, :2])
+    distances, indices = mmcv.three_nn(centers, line[:, :2])
     check(distances, [[[1, 2, torch.inf], [499, 500, torch.inf]]], dtype)
     check(indices, [[[1, 0, 0], [1, 0, 0]]], torch.int32)
 
@@ -80,7 +80,7 @@ def test_sampling(dtype):
 
 @each_type
 def test_query_and_group(dtype):
-    inputs = LINE.to(dtype), CENTRES.to(dtype), FEATURES.to(dtype)
+    inputs = LINE.to(dtype), CENTERS.to(dtype), FEATURES.to(dtype)
     module = mmcv.QueryAndGroup(
         2, 2, normalize_xyz=True, return_grouped_xyz=True, return_grouped_idx=True
     )
@@ -98,14 +98,14 @@ def test_query_and_group(dtype):
 
 
 def test_query_and_group_gradients():
-    inputs = [tensor.double().requires_grad_() for tensor in (LINE, CENTRES, FEATURES)]
+    inputs = [tensor.double().requires_grad_() for tensor in (LINE, CENTERS, FEATURES)]
     assert gradcheck(mmcv.QueryAndGroup(1.5, 4, normalize_xyz=True), inputs)
 
 
 def test_uniform_sample():
     torch.manual_seed(0)
     options = {"uniform_sample": True, "return_unique_cnt": True, "return_grouped_idx": True}
-    _, unique_counts, indices = mmcv.QueryAndGroup(1.5, 303, **options)(LINE, CENTRES)
+    _, unique_counts, indices = mmcv.QueryAndGroup(1.5, 303, **options)(LINE, CENTERS)
     check(unique_counts, [[3, 1]], torch.float32)
     check(indices[0, 0, :3], [1, 2, 3], torch.int32)
     assert indices[0, 0].bincount().tolist() == pytest.approx([0, 100, 100, 100], abs=30)
@@ -202,8 +202,8 @@ def test_nms(dtype):
 
 MODULES = [
     (mmcv.PointsSampler([2], ["FS"]), (LINE, FEATURES)),
-    (mmcv.QueryAndGroup(2, 2), (LINE, CENTRES, FEATURES)),
-    (mmcv.GroupAll(), (LINE, CENTRES, FEATURES)),
+    (mmcv.QueryAndGroup(2, 2), (LINE, CENTERS, FEATURES)),
+    (mmcv.GroupAll(), (LINE, CENTERS, FEATURES)),
     (mmcv.Voxelization((1, 1, 1), RANGE, 2), (LINE[0],)),
     (mmcv.DynamicScatter((1, 1, 1), RANGE, True), (LINE[0], LINE[0].int())),
     (mmcv.RoIPointPool3d(4), (LINE, LINE, BOXES)),

@@ -41,8 +41,8 @@ PK_INLINE vrates area_rates(vplacement p) {
     for (int edge = 0; edge < 4; edge++) { /* front, left, back, right */
         vf distance = edge % 2 ? p.other_half.y : p.other_half.x;
         vf reach = edge % 2 ? p.other_half.x : p.other_half.y;
-        vxy middle = {p.centre.x + vf_mul(distance, normal.x),
-                      p.centre.y + vf_mul(distance, normal.y)};
+        vxy middle = {p.center.x + vf_mul(distance, normal.x),
+                      p.center.y + vf_mul(distance, normal.y)};
         normal = (vxy){-normal.y, normal.x}; /* also the direction of this edge */
         inverse = (vxy){-inverse.y, inverse.x};
         vstretch part = {-reach, reach, one};
@@ -79,7 +79,7 @@ PK_INLINE void differentiate(const pk_overlap_rule *rule, const vbox_pair *pair,
     const vplacement seen = o->second;
     const vplacement p =
         side ? seen
-             : (vplacement){seen.other_half, seen.own_half, o->first_centre, seen.cos, -seen.sin};
+             : (vplacement){seen.other_half, seen.own_half, o->first_center, seen.cos, -seen.sin};
     const vbox box = side ? pair->second : pair->first;
     const vrates rates = area_rates(p);
     const vf dx = p.other_half.x + p.other_half.x, dy = p.other_half.y + p.other_half.y;
@@ -164,7 +164,7 @@ static bool check_gradients(pk_context *ctx, const char *name, pk_view *gradient
            pk_check_same_rows(ctx, name, gradients, "first", first);
 }
 
-PK_OPERATOR(pk_box_iou_gradient,
+PK_OPERATOR(pk_box_overlap_pairs_gradient,
             (ctx, first, second, overlap_gradients, options, first_gradients, second_gradients),
             (pk_context * ctx, pk_view first, pk_view second, pk_view overlap_gradients,
              const pk_overlap_options *options, pk_view first_gradients,
