@@ -26,7 +26,10 @@ suites = [
   'voxelize',
 ]
 
-sources = files('support/emulator.c', 'support/pages.c', 'support/sweep.c', 'support/table.c')
+references = files('reference/boxes.c', 'reference/grouping.c', 'reference/regions.c',
+                   'reference/sampling.c', 'reference/search.c', 'reference/selection.c',
+                   'reference/voxels.c', 'support/table.c')
+sources = references + files('support/emulator.c', 'support/pages.c', 'support/sweep.c')
 foreach suite : suites
   sources += files('test_@0@.c'.format(suite))
 endforeach

@@ -1,41 +1,10 @@
+#include "reference/reference.h"
 #include "scene.h"
 #include "support/sweep.h"
 
-typedef struct balls {
-    table indices, counts;
-} balls;
-
-static bool is_in_ring(float d2, float radius, pk_ball_query_options options) {
-    float inner = options.min_radius * options.min_radius, outer = radius * radius;
-    if (options.dilated)
-        return d2 == 0 || (inner <= d2 && d2 < outer);
-    return d2 < outer && (options.min_radius == 0 || inner < d2);
-}
-
-static balls naive(const table *points, const table *queries, float radius, int64_t k,
-                   pk_ball_query_options options) {
-    balls found = {new_indices(queries->batch, k), new_indices(queries->batch, 1)};
-    for (int64_t cloud = 0; cloud < points->batch.clouds; cloud++) {
-        const double *origin = options.origin ? options.origin : search_origin(points, cloud);
-        for (int64_t q = 0; q < rows_of(queries->batch, cloud); q++) {
-            double *indices = row_at(&found.indices, cloud, q);
-            int64_t count = 0;
-            for (int64_t p = 0; p < rows_of(points->batch, cloud) && count < k; p++)
-                if (is_in_ring(squared_distance(row_at(points, cloud, p), row_at(queries, cloud, q),
-                                                origin),
-                               radius, options))
-                    indices[count++] = (double)p;
-            *row_at(&found.counts, cloud, q) = (double)count;
-            for (int64_t slot = count; slot < k; slot++)
-                indices[slot] = count == 0 || options.pad_with_none ? -1 : indices[0];
-        }
-    }
-    return found;
-}
-
 static balls check(table points, table queries, float radius, int64_t k,
                    pk_ball_query_options options) {
-    balls expected = naive(&points, &queries, radius, k, options);
+    balls expected = naive_ball_query(&points, &queries, radius, k, options);
     FOR_EACH_RUN (run)
         expect_outputs(&run, pk_ball_query(run.ctx, input(&run, &points), input(&run, &queries),
                                            radius, k, &options, output(&run, &expected.indices),
@@ -164,7 +133,7 @@ Test(ball_query, map_coordinates_give_the_neighbors_of_the_origin) {
         points.values[i] = round(points.values[i] * 1024) / 1024;
         moved.values[i] = points.values[i] + place[i % 3];
     }
-    table expected = naive(&points, &points, 0.4F, 8, plain).indices;
+    table expected = naive_ball_query(&points, &points, 0.4F, 8, plain).indices;
     for (int given = 0; given < 2; given++) {
         balls found =
             check(moved, moved, 0.4F, 8, (pk_ball_query_options){.origin = given ? place : NULL});

@@ -1,25 +1,17 @@
+#include "reference/reference.h"
 #include "support/polygons.h"
 #include "support/sweep.h"
 
-static table expected_for(const table *first, int64_t width, pk_overlap_options options,
-                          pk_type type) {
-    table expected = new_table(first->batch, width, type);
-    expected.tolerance =
-        (1e-5 + rounding_of(type)) * (options.measure == PK_OVERLAP_INTERSECTION ? 32 : 1);
-    return expected;
+static void set_tolerance(table *expected, pk_overlap_options options) {
+    expected->tolerance = (1e-5 + rounding_of(expected->type)) *
+                          (options.measure == PK_OVERLAP_INTERSECTION ? 32 : 1);
 }
 
 /* These two return what the library gave. */
 static const double *check_matrix(table first, table second, pk_overlap_options options,
                                   pk_type type) {
-    int64_t width = second.batch.offsets[1] + second.batch.ragged;
-    table expected = expected_for(&first, width, options, type);
-    for (int64_t cloud = 0; cloud < first.batch.clouds; cloud++)
-        for (int64_t i = 0; i < rows_of(first.batch, cloud); i++)
-            for (int64_t j = 0; j < rows_of(second.batch, cloud); j++)
-                row_at(&expected, cloud, i)[j] =
-                    true_overlap(row_at(&first, cloud, i), first.z_origin,
-                                 row_at(&second, cloud, j), second.z_origin, options);
+    table expected = naive_box_overlap(&first, &second, options, type);
+    set_tolerance(&expected, options);
     FOR_EACH_RUN (run)
         expect_outputs(&run, pk_box_overlap(run.ctx, input(&run, &first), input(&run, &second),
                                             &options, output(&run, &expected)));
@@ -28,10 +20,8 @@ static const double *check_matrix(table first, table second, pk_overlap_options 
 
 static const double *check_pairs(table first, table second, pk_overlap_options options,
                                  pk_type type) {
-    table expected = expected_for(&first, 1, options, type);
-    for (int64_t i = 0; i < element_count(&expected); i++)
-        expected.values[i] = true_overlap(first.values + 7 * i, first.z_origin,
-                                          second.values + 7 * i, second.z_origin, options);
+    table expected = naive_box_overlap_pairs(&first, &second, options, type);
+    set_tolerance(&expected, options);
     FOR_EACH_RUN (run)
         expect_outputs(&run,
                        pk_box_overlap_pairs(run.ctx, input(&run, &first), input(&run, &second),

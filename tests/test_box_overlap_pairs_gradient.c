@@ -1,34 +1,16 @@
+#include "reference/reference.h"
 #include "support/polygons.h"
 #include "support/sweep.h"
-
-/* A central difference, which at a kink is the mean of the two one-sided derivatives. */
-static double slope(const table boxes[2], int64_t pair, int side, int field,
-                    pk_overlap_options options) {
-    if (field % 3 == 2 && !options.by_volume)
-        return 0;
-    const double step = 1e-7;
-    double moved[2][7], values[3];
-    for (int i = 0; i < 3; i++) {
-        for (int box = 0; box < 2; box++)
-            memcpy(moved[box], boxes[box].values + 7 * pair, sizeof moved[box]);
-        moved[side][field] += (i - 1) * step;
-        values[i] = true_overlap(moved[0], boxes[0].z_origin, moved[1], boxes[1].z_origin, options);
-    }
-    return values[1] == 0 ? 0 : (values[2] - values[0]) / (2 * step);
-}
 
 /* `left_out` is the side whose gradient is not asked for, or -1. Returns the first's gradient. */
 static const double *check(table first, table second, table upstream, pk_overlap_options options,
                            int left_out) {
     table boxes[2] = {first, second}, expected[2];
     for (int side = 0; side < 2; side++) {
-        expected[side] = new_table(first.batch, 7, upstream.type);
+        expected[side] = naive_box_overlap_pairs_gradient(boxes, side, &upstream, options);
         double largest = 1;
-        for (int64_t i = 0; i < element_count(&first); i++) {
-            expected[side].values[i] =
-                upstream.values[i / 7] * slope(boxes, i / 7, side, (int)(i % 7), options);
+        for (int64_t i = 0; i < element_count(&first); i++)
             largest = fmax(largest, fabs(expected[side].values[i]));
-        }
         expected[side].tolerance = largest * (1e-4 + rounding_of(upstream.type));
     }
     FOR_EACH_RUN (run)

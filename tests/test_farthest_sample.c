@@ -1,59 +1,11 @@
+#include "reference/reference.h"
 #include "support/sweep.h"
-
-typedef enum measure { POINTS, FEATURES, MATRIX } measure;
 
 static __typeof__(pk_farthest_point_sample) *const operators[] = {
     pk_farthest_point_sample, pk_farthest_feature_sample, pk_farthest_matrix_sample};
 
-static bool is_finite_row(const table *source, measure by, int64_t cloud, int64_t row) {
-    for (int64_t c = 0; c < source->channels && by != MATRIX; c++)
-        if (!isfinite(row_at(source, cloud, row)[c]))
-            return false;
-    return true;
-}
-
-static float distance(const table *source, measure by, int64_t cloud, int64_t origin, int64_t from,
-                      int64_t to) {
-    if (by == MATRIX)
-        return (float)row_at(source, cloud, from)[to];
-    float sum = 0;
-    for (int64_t c = 0; c < source->channels; c++) {
-        double zero = source->type == PK_FLOAT64 ? row_at(source, cloud, origin)[c] : 0;
-        float difference = (float)(row_at(source, cloud, to)[c] - zero) -
-                           (float)(row_at(source, cloud, from)[c] - zero);
-        sum += difference * difference;
-    }
-    return sum;
-}
-
-static void sample_cloud(const table *source, measure by, int64_t cloud, int64_t start,
-                         table *picks) {
-    int64_t rows = rows_of(source->batch, cloud), origin = -1;
-    float *nearest = test_memory(rows, sizeof *nearest);
-    bool *open = test_memory(rows, sizeof *open);
-    for (int64_t i = rows - 1; i >= 0; i--) {
-        nearest[i] = INFINITY;
-        open[i] = is_finite_row(source, by, cloud, i);
-        origin = open[i] ? i : origin;
-    }
-    int64_t pick = start >= 0 && open[start] ? start : origin;
-    for (int64_t count = 0; count < rows_of(picks->batch, cloud); count++) {
-        *row_at(picks, cloud, count) = (double)pick;
-        int64_t next = -1;
-        for (int64_t i = 0; i < rows && pick >= 0; i++) {
-            open[i] &= i != pick;
-            float d = open[i] ? distance(source, by, cloud, origin, pick, i) : NAN;
-            nearest[i] = d < nearest[i] ? d : nearest[i];
-            next = open[i] && (next < 0 || nearest[i] > nearest[next]) ? i : next;
-        }
-        pick = next;
-    }
-}
-
-static table check(table source, measure by, batch samples, table *starts) {
-    table expected = new_indices(samples, 1);
-    for (int64_t cloud = 0; cloud < samples.clouds; cloud++)
-        sample_cloud(&source, by, cloud, starts ? (int64_t)starts->values[cloud] : -1, &expected);
+static table check(table source, sample_measure by, batch samples, table *starts) {
+    table expected = naive_farthest_sample(&source, by, samples, starts);
     FOR_EACH_RUN (run) {
         pk_view rows = input(&run, &source), indices = output(&run, &expected);
         pk_sample_options options = {.starts = starts ? input(&run, starts) : pk_none()};
@@ -70,7 +22,7 @@ Test(farthest_sample, small_clouds_match_the_reference_until_they_run_out) {
     FOR_EACH_FORM (form) {
         for (int i = form.step % 2; i < LENGTH(sizes); i += 2) {
             table points = random_points(&form.random, batch_for(&form, sizes[i], 0), form.type, 2);
-            check(points, POINTS, batch_for(&form, sizes[i] + 2, 1), NULL);
+            check(points, BY_POINTS, batch_for(&form, sizes[i] + 2, 1), NULL);
         }
     }
 }
@@ -80,7 +32,7 @@ Test(farthest_sample, large_clouds_match_the_reference_from_any_start) {
         batch shape = batch_for(&form, MANY_POINTS + form.step, 0);
         table points = random_points(&form.random, shape, form.type, 30);
         table starts = random_indices(&form.random, fixed_batch(shape.clouds, 1), 1, shape);
-        check(points, POINTS, batch_for(&form, MANY_SAMPLES, 1), form.step % 2 ? &starts : NULL);
+        check(points, BY_POINTS, batch_for(&form, MANY_SAMPLES, 1), form.step % 2 ? &starts : NULL);
     }
 }
 
@@ -88,7 +40,7 @@ Test(farthest_sample, a_tree_of_three_levels_with_a_stray_point) {
     rng source = {1};
     table points = random_points(&source, one_cloud(8200), PK_FLOAT32, 30);
     row_at(&points, 0, 77)[1] = 10000;
-    check(points, POINTS, one_cloud(MANY_SAMPLES), NULL);
+    check(points, BY_POINTS, one_cloud(MANY_SAMPLES), NULL);
 }
 
 Test(farthest_sample, all_of_a_cloud_with_duplicates_gives_each_index_once) {
@@ -96,7 +48,7 @@ Test(farthest_sample, all_of_a_cloud_with_duplicates_gives_each_index_once) {
     table points = random_table(&source, one_cloud(2048), 3, PK_FLOAT32, 0, 4);
     for (int64_t i = 0; i < element_count(&points); i++)
         points.values[i] = floor(points.values[i]);
-    table picks = check(points, POINTS, one_cloud(2050), NULL);
+    table picks = check(points, BY_POINTS, one_cloud(2050), NULL);
     bool seen[2048] = {false};
     for (int i = 0; i < 2048; i++) {
         cr_assert(picks.values[i] >= 0 && !seen[(int)picks.values[i]]);
@@ -107,16 +59,16 @@ Test(farthest_sample, all_of_a_cloud_with_duplicates_gives_each_index_once) {
 
 Test(farthest_sample, points_near_the_origin_are_sampled_like_any_other) {
     table points = table_of(PK_FLOAT32, 3, 3, (double[]){5, 0, 0, 4, 0, 0, 0.01, 0.01, 0});
-    cr_assert_eq(check(points, POINTS, one_cloud(2), NULL).values[1], 2);
+    cr_assert_eq(check(points, BY_POINTS, one_cloud(2), NULL).values[1], 2);
 }
 
 Test(farthest_sample, extreme_scales_and_no_finite_point) {
     static const double scales[] = {1e-40, 1e-22, 0.03, 3e19, 3e38, NAN};
     rng source = {3};
     for (int i = 0; i < LENGTH(scales); i++)
-        check(random_points(&source, one_cloud(MANY_POINTS), PK_FLOAT32, scales[i]), POINTS,
+        check(random_points(&source, one_cloud(MANY_POINTS), PK_FLOAT32, scales[i]), BY_POINTS,
               one_cloud(MANY_SAMPLES), NULL);
-    check(new_table(fixed_batch(0, 0), 3, PK_FLOAT32), POINTS, fixed_batch(0, 0), NULL);
+    check(new_table(fixed_batch(0, 0), 3, PK_FLOAT32), BY_POINTS, fixed_batch(0, 0), NULL);
 }
 
 Test(farthest_sample, features_of_any_width_match_the_reference) {
@@ -127,7 +79,7 @@ Test(farthest_sample, features_of_any_width_match_the_reference) {
         for (int64_t i = 0; i < element_count(&features); i += 211)
             features.values[i] = i % 2 ? NAN : INFINITY;
         table starts = random_indices(&form.random, fixed_batch(shape.clouds, 1), 1, shape);
-        check(features, FEATURES, batch_for(&form, 72, 1), &starts);
+        check(features, BY_FEATURES, batch_for(&form, 72, 1), &starts);
     }
 }
 
@@ -137,7 +89,7 @@ Test(farthest_sample, a_matrix_with_ties_negatives_and_nan_matches_the_reference
             random_table(&form.random, batch_for(&form, 37, 0), 37, form.type, -2, 60);
         for (int64_t i = 0; i < element_count(&distances); i++)
             distances.values[i] = i % 31 ? floor(distances.values[i]) : i % 7 ? NAN : -INFINITY;
-        check(distances, MATRIX, batch_for(&form, 39, 1), NULL);
+        check(distances, BY_MATRIX, batch_for(&form, 39, 1), NULL);
     }
 }
 

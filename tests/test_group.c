@@ -1,43 +1,14 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "reference/reference.h"
 #include "support/features.h"
 
-static table naive(const table *features, const void *setting) {
-    const table *indices = setting;
-    table grouped =
-        new_grouped(indices->batch, indices->channels, features->channels, features->type);
-    for (int64_t cloud = 0; cloud < indices->batch.clouds; cloud++) {
-        for (int64_t slot = 0; slot < rows_of(indices->batch, cloud) * indices->channels; slot++) {
-            int64_t index = (int64_t)row_at(indices, cloud, 0)[slot];
-            for (int64_t c = 0; c < features->channels && index >= 0; c++)
-                row_at(&grouped, cloud, 0)[slot * features->channels + c] =
-                    row_at(features, cloud, index)[c];
-        }
-    }
-    return grouped;
-}
-
 static void check(table features, table indices) {
-    table expected = naive(&features, &indices);
+    table expected = naive_group(&features, &indices);
     FOR_EACH_RUN (run)
         expect_outputs(&run, pk_group(run.ctx, input(&run, &features), input(&run, &indices),
                                       output(&run, &expected)));
-}
-
-static table naive_gradient(const table *grouped, const table *indices, batch points) {
-    table sums = new_table(points, grouped->channels, grouped->type);
-    for (int64_t cloud = 0; cloud < points.clouds; cloud++) {
-        for (int64_t slot = 0; slot < rows_of(indices->batch, cloud) * indices->channels; slot++) {
-            int64_t index = (int64_t)row_at(indices, cloud, 0)[slot];
-            for (int64_t c = 0; c < sums.channels && index >= 0; c++) {
-                double *sum = row_at(&sums, cloud, index) + c;
-                *sum =
-                    in_sum(sums.type, *sum + row_at(grouped, cloud, 0)[slot * sums.channels + c]);
-            }
-        }
-    }
-    return rounded(sums);
 }
 
 static void expect_gradient(table grouped, table indices, table expected) {
@@ -47,7 +18,7 @@ static void expect_gradient(table grouped, table indices, table expected) {
 }
 
 static void check_gradient(table grouped, table indices, batch points) {
-    expect_gradient(grouped, indices, naive_gradient(&grouped, &indices, points));
+    expect_gradient(grouped, indices, naive_group_gradient(&grouped, &indices, points));
 }
 
 static const int64_t sample_counts[] = {0, 1, 3, 8, 17, 32, 1};
@@ -190,7 +161,7 @@ Test(group, no_clouds_and_no_points) {
 
 Test(group, refuses_an_index_outside_its_cloud) {
     table features = new_table((batch){2, {0, 9, 14}, true}, 2, PK_FLOAT32);
-    table indices = new_indices(fixed_batch(2, 20), 3), grouped = naive(&features, &indices);
+    table indices = new_indices(fixed_batch(2, 20), 3), grouped = naive_group(&features, &indices);
     for (int below = 0; below < 2; below++) {
         const char *words =
             below ? "indices has -2 in row 27" : "indices has 5 in row 27, column 2";
@@ -279,11 +250,16 @@ Test(group_gradient, a_slot_without_a_point_passes_on_no_nan) {
                     table_of(PK_FLOAT32, 3, 1, (double[]){2, INFINITY, 0}));
 }
 
+static table grouped_by(const table *features, const void *indices) {
+    return naive_group(features, indices);
+}
+
 Test(group_gradient, matches_finite_differences) {
     rng source = {3};
     batch points = fixed_batch(2, 6), queries = fixed_batch(2, 4);
     table features = random_table(&source, points, 3, PK_FLOAT64, -1, 1);
     table indices = random_indices(&source, queries, 3, points);
     table upstream = random_grouped(&source, queries, 3, 3, PK_FLOAT64);
-    expect_gradient(upstream, indices, finite_differences(naive, &features, &indices, &upstream));
+    expect_gradient(upstream, indices,
+                    finite_differences(grouped_by, &features, &indices, &upstream));
 }

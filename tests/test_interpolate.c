@@ -1,32 +1,5 @@
+#include "reference/reference.h"
 #include "support/features.h"
-
-typedef struct blend {
-    table indices, weights;
-} blend;
-
-/* Adds each weighted row of `from` to `to`: from the points to the queries, or back. */
-static table add_weighted(table to, const table *from, const blend *with, bool backwards) {
-    for (int64_t cloud = 0; cloud < to.batch.clouds; cloud++) {
-        for (int64_t query = 0; query < rows_of(with->indices.batch, cloud); query++) {
-            for (int64_t j = 0; j < with->indices.channels; j++) {
-                int64_t point = (int64_t)row_at(&with->indices, cloud, query)[j];
-                double weight = in_sum(to.type, row_at(&with->weights, cloud, query)[j]);
-                for (int64_t c = 0; c < to.channels && point >= 0; c++) {
-                    double *sum = row_at(&to, cloud, backwards ? point : query) + c;
-                    double value = row_at(from, cloud, backwards ? query : point)[c];
-                    *sum = in_sum(to.type, *sum + in_sum(to.type, weight * value));
-                }
-            }
-        }
-    }
-    return rounded(to);
-}
-
-static table naive(const table *features, const void *setting) {
-    const blend *with = setting;
-    return add_weighted(new_table(with->indices.batch, features->channels, features->type),
-                        features, with, false);
-}
 
 static void expect_result(__typeof__(pk_interpolate) *call, table from, blend with,
                           table expected) {
@@ -47,9 +20,9 @@ static void check_both_ways(rng *source, batch points, batch queries, int64_t k,
     blend with = random_blend(source, queries, k, points, weight_type);
     table features = random_table(source, points, channels, type, -9, 9);
     table upstream = random_table(source, queries, channels, type, -9, 9);
-    expect_result(pk_interpolate, features, with, naive(&features, &with));
+    expect_result(pk_interpolate, features, with, naive_interpolate(&features, &with));
     expect_result(pk_interpolate_gradient, upstream, with,
-                  add_weighted(new_table(points, channels, type), &upstream, &with, true));
+                  naive_interpolate_gradient(&upstream, &with, points));
 }
 
 Test(interpolate, matches_the_reference) {
@@ -81,6 +54,10 @@ Test(interpolate, a_missing_neighbor_adds_nothing_whatever_its_weight) {
                   table_of(PK_FLOAT32, 2, 1, (double[]){8, 2}));
 }
 
+static table blended(const table *features, const void *with) {
+    return naive_interpolate(features, with);
+}
+
 Test(interpolate, gradient_matches_finite_differences) {
     rng source = {2};
     batch points = fixed_batch(2, 5), queries = fixed_batch(2, 9);
@@ -88,7 +65,7 @@ Test(interpolate, gradient_matches_finite_differences) {
     table features = random_table(&source, points, 3, PK_FLOAT64, -1, 1);
     table upstream = random_table(&source, queries, 3, PK_FLOAT64, -1, 1);
     expect_result(pk_interpolate_gradient, upstream, with,
-                  finite_differences(naive, &features, &with, &upstream));
+                  finite_differences(blended, &features, &with, &upstream));
 }
 
 Test(interpolate, refuses_bad_arguments) {

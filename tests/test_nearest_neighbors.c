@@ -1,47 +1,9 @@
-#include <string.h>
-
+#include "reference/reference.h"
 #include "support/sweep.h"
 
-typedef struct neighbors {
-    table indices, distances;
-} neighbors;
-
-static void insert(double *indices, double *distances, int64_t k, int64_t index, double distance) {
-    int64_t slot = k;
-    while (slot > 0 && (indices[slot - 1] < 0 || distance < distances[slot - 1]))
-        slot--;
-    if (slot == k)
-        return;
-    memmove(indices + slot + 1, indices + slot, (size_t)(k - slot - 1) * sizeof *indices);
-    memmove(distances + slot + 1, distances + slot, (size_t)(k - slot - 1) * sizeof *distances);
-    indices[slot] = (double)index;
-    distances[slot] = distance;
-}
-
-static neighbors naive(const table *points, const table *queries, int64_t k, float radius) {
-    neighbors found = {new_indices(queries->batch, k), new_table(queries->batch, k, points->type)};
-    fill(&found.indices, -1);
-    fill(&found.distances, INFINITY);
-    for (int64_t cloud = 0; cloud < points->batch.clouds; cloud++) {
-        const double *origin = search_origin(points, cloud);
-        for (int64_t q = 0; q < rows_of(queries->batch, cloud); q++) {
-            for (int64_t p = 0; p < rows_of(points->batch, cloud); p++) {
-                float d2 =
-                    squared_distance(row_at(points, cloud, p), row_at(queries, cloud, q), origin);
-                if (radius > 0 ? d2 < radius * radius : !isnan(d2))
-                    insert(row_at(&found.indices, cloud, q), row_at(&found.distances, cloud, q), k,
-                           p, d2);
-            }
-        }
-    }
-    for (int64_t i = 0; i < element_count(&found.distances); i++)
-        found.distances.values[i] = round_to(points->type, found.distances.values[i]);
-    return found;
-}
-
 static neighbors check(table points, table queries, int64_t k, float radius) {
-    neighbors expected = naive(&points, &queries, k, radius);
     const pk_nearest_neighbors_options options = {.radius = radius};
+    neighbors expected = naive_nearest_neighbors(&points, &queries, k, options);
     FOR_EACH_RUN (run)
         expect_outputs(&run,
                        pk_nearest_neighbors(run.ctx, input(&run, &points), input(&run, &queries), k,
@@ -101,7 +63,9 @@ Test(nearest_neighbors, map_coordinates_give_the_neighbors_of_the_origin) {
         points.values[i] = round(points.values[i] * 1024) / 1024;
         moved.values[i] = points.values[i] + place[i % 3];
     }
-    neighbors near = naive(&points, &points, 6, 0), far = check(moved, moved, 6, 0);
+    neighbors near =
+        naive_nearest_neighbors(&points, &points, 6, (pk_nearest_neighbors_options){0});
+    neighbors far = check(moved, moved, 6, 0);
     cr_assert_arr_eq(far.indices.values, near.indices.values, sizeof(double[300][6]));
     cr_assert_arr_eq(far.distances.values, near.distances.values, sizeof(double[300][6]));
 }

@@ -1,89 +1,8 @@
+#include "reference/reference.h"
 #include "support/polygons.h"
 #include "support/sweep.h"
 
-typedef struct problem {
-    table boxes, scores, labels; /* the last two may have no values */
-    float threshold;
-    pk_nms_options options;
-} problem;
-
-typedef struct answer {
-    table kept, counts;
-} answer;
-
-/* Which boxes each box of a cloud suppresses when kept. The contract defines IoU as
- * pk_box_overlap() gives it, and that has its own reference. */
-typedef struct judge {
-    const problem *task;
-    pk_context *ctx;
-    pk_view boxes;
-    float *ious;
-} judge;
-
-static judge new_judge(const problem *task, int64_t cloud) {
-    int64_t rows = rows_of(task->boxes.batch, cloud);
-    double *boxes = test_memory(rows, sizeof(double[7]));
-    for (int64_t i = 0; i < 7 * rows; i++)
-        if (i % 7 < 6 || task->options.measure != PK_NMS_BEV_WITHOUT_YAW)
-            boxes[i] = row_at(&task->boxes, cloud, 0)[i];
-    judge made = {task, NULL, pk_array(boxes, PK_FLOAT64, rows, 7),
-                  test_memory(rows, sizeof(float))};
-    made.boxes.z_origin = task->boxes.z_origin;
-    cr_assert_eq(pk_create(&(pk_context_options){.threads = 1}, &made.ctx), PK_OK);
-    return made;
-}
-
-static bool suppresses(const judge *by, const double *kept, const double *other, float iou) {
-    float x = (float)(other[0] - kept[0]), y = (float)(other[1] - kept[1]),
-          limit = by->task->threshold;
-    return by->task->options.measure == PK_NMS_CENTER_DISTANCE ? x * x + y * y <= limit * limit
-                                                               : iou > limit;
-}
-
-/* The rows that take part, best first. */
-static int64_t rank_rows(const problem *task, int64_t cloud, int64_t *ranked) {
-    const double *scores = task->scores.values ? row_at(&task->scores, cloud, 0) : NULL;
-    int64_t count = 0, cap = task->options.max_candidates;
-    for (int64_t row = 0; row < rows_of(task->boxes.batch, cloud); row++) {
-        if (!is_sound_box(row_at(&task->boxes, cloud, row)) || (scores && isnan(scores[row])))
-            continue;
-        int64_t place = count++;
-        for (; scores && place > 0 && scores[ranked[place - 1]] < scores[row]; place--)
-            ranked[place] = ranked[place - 1];
-        ranked[place] = row;
-    }
-    return cap && cap < count ? cap : count;
-}
-
-static int64_t naive(const problem *task, int64_t cloud, double *kept) {
-    int64_t rows = rows_of(task->boxes.batch, cloud), *ranked = test_memory(rows, sizeof *ranked);
-    int64_t candidates = rank_rows(task, cloud, ranked), count = 0;
-    const double *labels = task->labels.values ? row_at(&task->labels, cloud, 0) : NULL;
-    const pk_overlap_options options = {.by_volume = task->options.measure == PK_NMS_VOLUME};
-    bool *gone = test_memory(rows, sizeof *gone);
-    judge by = new_judge(task, cloud);
-    pk_view one = by.boxes;
-    one.rows = 1;
-    for (int64_t rank = 0; rank < candidates && (!count || count != task->options.max_kept);
-         rank++) {
-        int64_t row = ranked[rank];
-        if (gone[row])
-            continue;
-        kept[count++] = (double)row;
-        const double *boxes = by.boxes.data;
-        one.data = (double *)by.boxes.data + 7 * row;
-        if (task->options.measure != PK_NMS_CENTER_DISTANCE)
-            expect_ok(by.ctx, pk_box_overlap(by.ctx, one, by.boxes, &options,
-                                             pk_array(by.ious, PK_FLOAT32, 1, rows)));
-        for (int64_t other = 0; other < rows; other++)
-            gone[other] |= (!labels || labels[other] == labels[row]) &&
-                           suppresses(&by, one.data, boxes + 7 * other, by.ious[other]);
-    }
-    pk_destroy(by.ctx);
-    return count;
-}
-
-static void expect_answer(problem task, answer expected) {
+static void expect_answer(nms_problem task, nms_answer expected) {
     FOR_EACH_RUN (run)
         expect_outputs(&run, pk_nms(run.ctx, input(&run, &task.boxes),
                                     task.scores.values ? input(&run, &task.scores) : pk_none(),
@@ -92,16 +11,8 @@ static void expect_answer(problem task, answer expected) {
                                     output(&run, &expected.counts)));
 }
 
-static answer check(problem task) {
-    const batch shape = task.boxes.batch;
-    answer expected = {
-        new_indices(
-            task.options.max_kept ? fixed_batch(shape.clouds, task.options.max_kept) : shape, 1),
-        new_indices(one_cloud(shape.clouds), 1)};
-    fill(&expected.kept, UNTOUCHED);
-    for (int64_t cloud = 0; cloud < shape.clouds; cloud++)
-        expected.counts.values[cloud] =
-            (double)naive(&task, cloud, row_at(&expected.kept, cloud, 0));
+static nms_answer check(nms_problem task) {
+    nms_answer expected = naive_nms(&task);
     expect_answer(task, expected);
     return expected;
 }
@@ -117,12 +28,12 @@ static table random_scores(rng *source, batch shape, pk_type type) {
 }
 
 /* The turn chooses the measure, the threshold and the optional parts. */
-static problem random_problem(form *current, int64_t rows, double reach, int turn) {
+static nms_problem random_problem(form *current, int64_t rows, double reach, int turn) {
     static const float thresholds[] = {0.1F, 0, 0.25F, 0.5F, 1};
     static const double labels[] = {0, 1, 0x10001, -1, INT32_MIN};
     batch shape = batch_for(current, rows, turn);
-    problem task = {crowded_boxes(&current->random, shape, current->type, reach),
-                    .threshold = thresholds[turn % 5]};
+    nms_problem task = {crowded_boxes(&current->random, shape, current->type, reach),
+                        .threshold = thresholds[turn % 5]};
     task.options.measure = (pk_nms_measure)((turn + turn / 4) % 4);
     task.options.max_candidates = turn % 7 < 2 ? 1 + 3 * rows / 4 : 0;
     task.options.max_kept = turn % 7 == 1 || turn % 7 == 4 ? 1 + rows / 8 : 0;
@@ -140,7 +51,7 @@ Test(nms, matches_the_reference_around_each_lane_count) {
     FOR_EACH_FORM (form)
         for (int i = 0; i < LENGTH(sizes); i++)
             check(random_problem(&form, sizes[i], 2, i + form.step));
-    check((problem){.boxes = new_table(fixed_batch(0, 0), 7, PK_FLOAT32)});
+    check((nms_problem){.boxes = new_table(fixed_batch(0, 0), 7, PK_FLOAT32)});
 }
 
 Test(nms, matches_the_reference_from_piles_to_scattered_boxes) {
@@ -162,8 +73,8 @@ Test(nms, boxes_of_any_size_and_strays) {
             boxes.values[i] += i % 7 == 1 && turn % 3 == 0 ? 4002327 : 0;
             boxes.values[i] = round_to(boxes.type, i % 700 == 0 ? -3e38 : boxes.values[i]);
         }
-        problem task = {boxes,
-                        .threshold = turn < 3 ? 0.1F * (float)(turn % 2) : distances[turn - 3]};
+        nms_problem task = {boxes,
+                            .threshold = turn < 3 ? 0.1F * (float)(turn % 2) : distances[turn - 3]};
         task.options.measure = turn < 3 ? (pk_nms_measure)turn : PK_NMS_CENTER_DISTANCE;
         check(task);
     }
@@ -204,10 +115,10 @@ Test(nms, reported_failures) {
     for (int i = 0; i < 2 * LENGTH(reported); i++) {
         pk_type type = i % 2 ? PK_FLOAT16 : PK_FLOAT32;
         int count = reported[i / 2].count;
-        answer got =
-            check((problem){centered_boxes(type, count, (const double *)reported[i / 2].boxes),
-                            table_of(type, count, 1, reported[i / 2].scores),
-                            .threshold = reported[i / 2].threshold});
+        nms_answer got =
+            check((nms_problem){centered_boxes(type, count, (const double *)reported[i / 2].boxes),
+                                table_of(type, count, 1, reported[i / 2].scores),
+                                .threshold = reported[i / 2].threshold});
         cr_assert_arr_eq(got.kept.values, reported[i / 2].kept, (size_t)count * sizeof(double));
     }
 }
@@ -215,21 +126,26 @@ Test(nms, reported_failures) {
 Test(nms, the_threshold_is_met_to_the_last_bit) {
     for (int turn = 0; turn < 8; turn++) {
         rng source = {(uint64_t)turn};
-        problem task = {.boxes = random_table(&source, one_cloud(2), 7, PK_FLOAT32, 1, 1.7)};
+        nms_problem task = {.boxes = random_table(&source, one_cloud(2), 7, PK_FLOAT32, 1, 1.7)};
         task.boxes.z_origin = PK_Z_BOTTOM;
         task.options.measure = (pk_nms_measure)(turn % 3);
-        judge by = new_judge(&task, 0);
+        double judged[14];
+        memcpy(judged, task.boxes.values, sizeof judged);
+        if (task.options.measure == PK_NMS_BEV_WITHOUT_YAW)
+            judged[6] = judged[13] = 0;
+        pk_view boxes = pk_array(judged, PK_FLOAT64, 2, 7);
+        boxes.z_origin = task.boxes.z_origin;
         float ious[4] = {0};
-        expect_ok(by.ctx, pk_box_overlap(by.ctx, by.boxes, by.boxes,
-                                         &(pk_overlap_options){.by_volume = turn % 3 == 2},
-                                         pk_array(ious, PK_FLOAT32, 2, 2)));
-        pk_destroy(by.ctx);
+        FOR_EACH_CONTEXT (ctx)
+            expect_ok(ctx, pk_box_overlap(ctx, boxes, boxes,
+                                          &(pk_overlap_options){.by_volume = turn % 3 == 2},
+                                          pk_array(ious, PK_FLOAT32, 2, 2)));
         task.threshold = ious[1];
         cr_assert_eq(check(task).counts.values[0], 2);
         task.threshold = nextafterf(ious[1], 0);
         cr_assert_eq(check(task).counts.values[0], 1);
     }
-    problem task = {
+    nms_problem task = {
         centered_boxes(PK_FLOAT32, 2, (double[]){0, 0, 0, 0, 0, 0, 0, 3, 4, 9, 1, 1, 1, 0}),
         .threshold = 5, .options.measure = PK_NMS_CENTER_DISTANCE};
     cr_assert_eq(check(task).counts.values[0], 1);

@@ -2,42 +2,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "reference/reference.h"
 #include "support/regions.h"
 #include "support/sweep.h"
-
-typedef struct contents {
-    table lowest, mask, counts;
-} contents;
-
-static contents naive(const table *points, const table *boxes) {
-    int64_t width = 0;
-    for (int64_t cloud = 0; cloud < boxes->batch.clouds; cloud++)
-        width = rows_of(boxes->batch, cloud) > width ? rows_of(boxes->batch, cloud) : width;
-    contents found = {new_indices(points->batch, 1),
-                      new_table(points->batch, width + boxes->batch.ragged, PK_UINT8),
-                      new_indices(boxes->batch, 1)};
-    fill(&found.lowest, -1);
-    for (int64_t cloud = 0; cloud < points->batch.clouds; cloud++) {
-        for (int64_t p = 0; p < rows_of(points->batch, cloud); p++) {
-            for (int64_t b = rows_of(boxes->batch, cloud) - 1; b >= 0; b--) {
-                if (!place_in_box(row_at(points, cloud, p), row_at(boxes, cloud, b),
-                                  boxes->z_origin, NULL)
-                         .inside)
-                    continue;
-                *row_at(&found.lowest, cloud, p) = (double)b;
-                row_at(&found.mask, cloud, p)[b] = 1;
-                ++*row_at(&found.counts, cloud, b);
-            }
-        }
-    }
-    return found;
-}
 
 /* The runs take turns at the sets of outputs and at the mask's types. */
 static contents check(table points, table boxes) {
     static const pk_type mask_types[] = {PK_UINT8, PK_INT32, PK_INT64};
     drop_doubtful_points(&points, &boxes, NULL, NULL);
-    contents expected = naive(&points, &boxes);
+    contents expected = naive_points_in_boxes(&points, &boxes);
     FOR_EACH_RUN (run) {
         int turn = run.sweep + (run.scratch == HEAP ? run.step : 0);
         expected.mask.type = mask_types[turn % 3];

@@ -1,65 +1,12 @@
+#include "reference/reference.h"
 #include "support/sweep.h"
 
-typedef struct groups {
-    table grouped, indices, counts;
-} groups;
-
-static bool is_neighbor(float d2, const pk_group_scale *scale) {
-    float inner = scale->min_radius * scale->min_radius;
-    if (d2 == 0 && (scale->dilated || inner == 0))
-        return true;
-    return d2 < scale->radius * scale->radius && (scale->dilated ? d2 >= inner : d2 > inner);
-}
-
-typedef struct inputs {
-    table points, queries;
-    table features; /* with no type, left out */
-    const double *origin;
-} inputs;
-
-static void naive_query(const inputs *in, const pk_group_scale *scale, int64_t cloud, int64_t q,
-                        groups *found) {
-    const double *origin = in->origin ? in->origin : search_origin(&in->points, cloud);
-    const double *query = row_at(&in->queries, cloud, q);
-    double *indices = row_at(&found->indices, cloud, q), *next = row_at(&found->grouped, cloud, q);
-    int64_t count = 0;
-    for (int64_t p = 0; p < rows_of(in->points.batch, cloud) && count < scale->k; p++)
-        if (is_neighbor(squared_distance(row_at(&in->points, cloud, p), query, origin), scale))
-            indices[count++] = (double)p;
-    *row_at(&found->counts, cloud, q) = (double)count;
-    for (int64_t slot = count; slot < scale->k; slot++)
-        indices[slot] = count == 0 || scale->pad_with_none ? -1 : indices[0];
-    for (int64_t slot = 0; slot < scale->k && indices[slot] >= 0; slot++) {
-        const double *point = row_at(&in->points, cloud, (int64_t)indices[slot]);
-        for (int axis = 0; axis < 3 && !scale->features_only; axis++) {
-            float offset =
-                (float)(point[axis] - origin[axis]) - (float)(query[axis] - origin[axis]);
-            *next++ = round_to(found->grouped.type,
-                               scale->divide_by_radius ? offset / scale->radius : offset);
-        }
-        for (int64_t c = 0; c < in->features.channels; c++)
-            *next++ = row_at(&in->features, cloud, (int64_t)indices[slot])[c];
-    }
-}
-
-static groups naive(const inputs *in, const pk_group_scale *scale) {
-    const batch shape = in->queries.batch;
-    groups found = {new_grouped(shape, scale->k,
-                                (scale->features_only ? 0 : 3) + in->features.channels,
-                                in->features.type ? in->features.type : in->points.type),
-                    new_indices(shape, scale->k), new_indices(shape, 1)};
-    for (int64_t cloud = 0; cloud < shape.clouds; cloud++)
-        for (int64_t q = 0; q < rows_of(shape, cloud); q++)
-            naive_query(in, scale, cloud, q, &found);
-    return found;
-}
-
 /* Only the first two scales ask for their optional outputs. Returns the first scale's result. */
-static groups check(inputs in, pk_group_scale *scales, int64_t count) {
+static groups check(group_inputs in, pk_group_scale *scales, int64_t count) {
     const pk_query_and_group_options options = {.origin = in.origin};
     groups expected[PK_MAX_GROUP_SCALES];
     for (int64_t i = 0; i < count; i++)
-        expected[i] = naive(&in, &scales[i]);
+        expected[i] = naive_query_and_group(&in, &scales[i]);
     FOR_EACH_RUN (run) {
         pk_view points = input(&run, &in.points), queries = input(&run, &in.queries);
         pk_view features = in.features.type ? input(&run, &in.features) : pk_none();
@@ -79,9 +26,9 @@ Test(query_and_group, matches_the_reference_around_each_lane_count) {
     FOR_EACH_FORM (form) {
         for (int i = 0; i < LENGTH(sizes); i++) {
             batch shape = batch_for(&form, sizes[(i + form.step) % LENGTH(sizes)], 0);
-            inputs in = {.points = random_points(&form.random, shape, form.type, 2),
-                         .queries =
-                             random_points(&form.random, batch_for(&form, i % 5, 1), form.type, 2)};
+            group_inputs in = {
+                .points = random_points(&form.random, shape, form.type, 2),
+                .queries = random_points(&form.random, batch_for(&form, i % 5, 1), form.type, 2)};
             if (i % 3)
                 in.features = random_table(&form.random, shape, sizes[i] - 1, form.type, -9, 9);
             pk_group_scale scale = {.radius = 2.1F,
@@ -103,11 +50,11 @@ Test(query_and_group, scales_share_one_search) {
         if (form.step > (is_quick() ? 1 : 4))
             break;
         batch shape = batch_for(&form, 700, 0);
-        check(
-            (inputs){.points = random_points(&form.random, shape, form.type, 4),
-                     .queries = random_points(&form.random, batch_for(&form, 70, 1), form.type, 4),
-                     .features = random_table(&form.random, shape, 2, form.type, -9, 9)},
-            scales, LENGTH(scales));
+        check((group_inputs){.points = random_points(&form.random, shape, form.type, 4),
+                             .queries =
+                                 random_points(&form.random, batch_for(&form, 70, 1), form.type, 4),
+                             .features = random_table(&form.random, shape, 2, form.type, -9, 9)},
+              scales, LENGTH(scales));
     }
 }
 
@@ -117,15 +64,16 @@ Test(query_and_group, the_most_scales_with_float16_features_on_float32_points) {
     for (int i = 0; i < LENGTH(scales); i++)
         scales[i] = (pk_group_scale){.radius = 0.3F * (float)(i + 1), .k = i + 1};
     table points = random_points(&source, one_cloud(40), PK_FLOAT32, 2);
-    check((inputs){points, points,
-                   .features = random_table(&source, points.batch, 3, PK_FLOAT16, -9, 9)},
+    check((group_inputs){points, points,
+                         .features = random_table(&source, points.batch, 3, PK_FLOAT16, -9, 9)},
           scales, LENGTH(scales));
 }
 
 Test(query_and_group, an_empty_ball_holds_zeros) {
-    inputs in = {.points = table_of(PK_FLOAT32, 2, 3, (double[]){1, 2, 3, 1, 3, 3}),
-                 .queries = table_of(PK_FLOAT32, 3, 3, (double[]){1, 4, 3, 9, 9, 9, NAN, 0, 0}),
-                 .features = table_of(PK_FLOAT32, 2, 1, (double[]){5, 6})};
+    group_inputs in = {.points = table_of(PK_FLOAT32, 2, 3, (double[]){1, 2, 3, 1, 3, 3}),
+                       .queries =
+                           table_of(PK_FLOAT32, 3, 3, (double[]){1, 4, 3, 9, 9, 9, NAN, 0, 0}),
+                       .features = table_of(PK_FLOAT32, 2, 1, (double[]){5, 6})};
     pk_group_scale scale = {.radius = 2, .k = 2, .divide_by_radius = true};
     cr_assert_arr_eq(check(in, &scale, 1).grouped.values,
                      ((double[24]){0, -0.5, 0, 6, 0, -0.5, 0, 6}), sizeof(double[24]));
@@ -141,9 +89,11 @@ Test(query_and_group, map_coordinates_give_the_offsets_of_the_origin) {
         moved.values[i] = points.values[i] + place[i % 3];
     }
     pk_group_scale scale = {.radius = 0.6F, .k = 4};
-    table expected = naive(&(inputs){.points = points, .queries = points}, &scale).grouped;
+    table expected =
+        naive_query_and_group(&(group_inputs){.points = points, .queries = points}, &scale).grouped;
     for (int given = 0; given < 2; given++) {
-        groups found = check((inputs){moved, moved, .origin = given ? place : NULL}, &scale, 1);
+        groups found =
+            check((group_inputs){moved, moved, .origin = given ? place : NULL}, &scale, 1);
         cr_assert_arr_eq(found.grouped.values, expected.values, sizeof(double[60][4][3]));
     }
 }

@@ -1,91 +1,8 @@
+#include "reference/reference.h"
 #include "support/regions.h"
 #include "support/sweep.h"
 
-typedef struct problem {
-    table points, features, boxes;
-    int64_t cells[3];
-    pk_reduction reduction;
-    pk_roi_aware_pool_options options;
-} problem;
-
-typedef struct pools {
-    table pooled, argmax, feature_gradient;
-} pools;
-
-static int64_t cell_count(const problem *p) { return p->cells[0] * p->cells[1] * p->cells[2]; }
-
-/* -1 outside the box. */
-static int64_t cell_of(const problem *p, const double *point, const double *box) {
-    placement at = place_in_box(point, box, p->boxes.z_origin, NULL);
-    int64_t cell = 0;
-    for (int axis = 0; at.inside && axis < 3; axis++) {
-        float size = (float)at.size[axis], steps = (float)p->cells[axis];
-        float distance = (float)at.at[axis] + (axis < 2 ? size / 2 : 0);
-        float step = size > 0 ? floorf(distance / (size / steps)) : 0;
-        cell = cell * p->cells[axis] + (int64_t)fminf(fmaxf(step, 0), steps - 1);
-    }
-    return at.inside ? cell : -1;
-}
-
-/* Rounds as one step of a sum of that type does. */
-static double in_sum(pk_type type, double value) {
-    return type == PK_FLOAT64 ? value : (float)value;
-}
-
-/* One channel of one cell, which keeps the points `kept`. */
-static void pool_channel(const problem *p, int64_t cloud, const int64_t *kept, int64_t count,
-                         int64_t channel, int64_t element, const table *pooled_gradient,
-                         pools *out) {
-    const pk_type type = p->features.type;
-    const double divisor = p->reduction == PK_REDUCE_MEAN && count ? (double)count : 1;
-    double total = 0;
-    int64_t winner = -1;
-    for (int64_t i = 0; i < count; i++) {
-        double value = row_at(&p->features, cloud, kept[i])[channel];
-        if (p->reduction != PK_REDUCE_MAX)
-            total = in_sum(type, total + value);
-        else if (winner < 0 ? !isnan(value) : value > total)
-            total = value, winner = kept[i];
-    }
-    out->pooled.values[element] = round_to(type, in_sum(type, total / divisor));
-    out->argmax.values[element] = (double)winner;
-    for (int64_t i = 0; i < count; i++) {
-        double *sum = row_at(&out->feature_gradient, cloud, kept[i]) + channel;
-        if (p->reduction != PK_REDUCE_MAX || kept[i] == winner)
-            *sum = in_sum(type, *sum + in_sum(type, pooled_gradient->values[element] / divisor));
-    }
-}
-
-static pools naive(const problem *p, const table *pooled_gradient) {
-    const int64_t channels = p->features.channels, cells = cell_count(p);
-    const int64_t cap = p->options.points_per_cell ? p->options.points_per_cell : INT32_MAX;
-    pools out = {new_grouped(p->boxes.batch, cells, channels, p->features.type),
-                 new_grouped(p->boxes.batch, cells, channels, PK_INT32),
-                 new_table(p->points.batch, channels, p->features.type)};
-    out.argmax.is_index = true;
-    int64_t *homes = test_memory(element_count(&p->points) / 3, sizeof *homes), element = 0;
-    int64_t *kept = test_memory(element_count(&p->points) / 3, sizeof *kept);
-    for (int64_t cloud = 0; cloud < p->boxes.batch.clouds; cloud++) {
-        const int64_t rows = rows_of(p->points.batch, cloud);
-        for (int64_t b = 0; b < rows_of(p->boxes.batch, cloud); b++) {
-            for (int64_t i = 0; i < rows; i++)
-                homes[i] = cell_of(p, row_at(&p->points, cloud, i), row_at(&p->boxes, cloud, b));
-            for (int64_t cell = 0; cell < cells; cell++) {
-                int64_t count = 0;
-                for (int64_t i = 0; i < rows && count < cap; i++)
-                    if (homes[i] == cell)
-                        kept[count++] = i;
-                for (int64_t c = 0; c < channels; c++)
-                    pool_channel(p, cloud, kept, count, c, element++, pooled_gradient, &out);
-            }
-        }
-    }
-    for (int64_t i = 0; i < element_count(&out.feature_gradient); i++)
-        out.feature_gradient.values[i] = round_to(p->features.type, out.feature_gradient.values[i]);
-    return out;
-}
-
-static table random_gradient(const problem *p) {
+static table random_gradient(const cell_problem *p) {
     rng source = {1};
     table values = random_table(&source, p->boxes.batch, cell_count(p) * p->features.channels,
                                 p->features.type, -1, 1);
@@ -94,11 +11,11 @@ static table random_gradient(const problem *p) {
     return values;
 }
 
-static pools check(problem p) {
+static cell_pools check(cell_problem p) {
     const bool is_max = p.reduction == PK_REDUCE_MAX;
     drop_doubtful_points(&p.points, &p.boxes, NULL, p.cells);
     table gradient = random_gradient(&p);
-    pools expected = naive(&p, &gradient);
+    cell_pools expected = naive_roi_aware_pool(&p, &gradient);
     FOR_EACH_RUN (run)
         expect_outputs(
             &run, pk_roi_aware_pool(run.ctx, input(&run, &p.points), input(&run, &p.features),
@@ -115,10 +32,10 @@ static pools check(problem p) {
     return expected;
 }
 
-static problem random_problem(form *current, int64_t points, int64_t boxes, int64_t channels,
-                              pk_reduction reduction) {
+static cell_problem random_problem(form *current, int64_t points, int64_t boxes, int64_t channels,
+                                   pk_reduction reduction) {
     rng *source = &current->random;
-    problem p = {.cells = {3, 2, 2}, .reduction = reduction};
+    cell_problem p = {.cells = {3, 2, 2}, .reduction = reduction};
     p.points = random_points(source, batch_for(current, points, 0), current->type, 2);
     p.boxes = random_regions(source, batch_for(current, boxes, 1), current->type, 2, 4,
                              1 + current->step / 2 % 2);
@@ -137,7 +54,7 @@ Test(roi_aware_pool, matches_the_reference_around_each_lane_count) {
 
 Test(roi_aware_pool, matches_the_reference_in_crowded_cells_with_and_without_a_cap) {
     FOR_EACH_FORM (form) {
-        problem p = random_problem(&form, 600, 5, 3, 1 + (form.step + form.step / 3) % 3);
+        cell_problem p = random_problem(&form, 600, 5, 3, 1 + (form.step + form.step / 3) % 3);
         for (int cap = 0; cap <= 3; cap += 3) {
             p.options.points_per_cell = cap;
             check(p);
@@ -148,7 +65,7 @@ Test(roi_aware_pool, matches_the_reference_in_crowded_cells_with_and_without_a_c
 Test(roi_aware_pool, a_maximum_ignores_nan_and_ties_go_to_the_lowest_point) {
     static const double odd[] = {NAN, NAN, NAN, -INFINITY, INFINITY, -1, 0};
     FOR_EACH_FORM (form) {
-        problem p = random_problem(&form, 90, 4, 9, PK_REDUCE_MAX);
+        cell_problem p = random_problem(&form, 90, 4, 9, PK_REDUCE_MAX);
         for (int64_t i = 0; i < element_count(&p.features); i++)
             p.features.values[i] = odd[random_below(&form.random, LENGTH(odd))];
         check(p);
@@ -157,18 +74,18 @@ Test(roi_aware_pool, a_maximum_ignores_nan_and_ties_go_to_the_lowest_point) {
 
 Test(roi_aware_pool, more_boxes_than_are_searched_at_once) {
     form ragged = {.batching = RAGGED, .type = PK_FLOAT16, .random = {1}};
-    problem p = random_problem(&ragged, 40, 300, 1, PK_REDUCE_MEAN);
+    cell_problem p = random_problem(&ragged, 40, 300, 1, PK_REDUCE_MEAN);
     p.cells[0] = p.cells[1] = 1;
     check(p);
 }
 
 Test(roi_aware_pool, numbers_cells_by_x_then_y_then_z_and_the_top_face_is_in_the_last) {
-    problem p = {.points = table_of(PK_FLOAT32, 4, 3,
-                                    (double[]){-1, -1, 2, 1, -1, 0, 0, -0.5, 0.5, -1, 0, 1}),
-                 .features = table_of(PK_FLOAT64, 4, 1, (double[]){1, 2, 4, 8}),
-                 .boxes = table_of(PK_FLOAT32, 1, 7, (double[]){0, 0, 0, 4, 4, 2, 0}),
-                 .cells = {2, 2, 2},
-                 .reduction = PK_REDUCE_MEAN};
+    cell_problem p = {.points = table_of(PK_FLOAT32, 4, 3,
+                                         (double[]){-1, -1, 2, 1, -1, 0, 0, -0.5, 0.5, -1, 0, 1}),
+                      .features = table_of(PK_FLOAT64, 4, 1, (double[]){1, 2, 4, 8}),
+                      .boxes = table_of(PK_FLOAT32, 1, 7, (double[]){0, 0, 0, 4, 4, 2, 0}),
+                      .cells = {2, 2, 2},
+                      .reduction = PK_REDUCE_MEAN};
     p.boxes.z_origin = PK_Z_BOTTOM;
     cr_assert_arr_eq(check(p).pooled.values, ((double[]){0, 1, 0, 8, 3, 0, 0, 0}),
                      sizeof(double[8]));
@@ -176,8 +93,8 @@ Test(roi_aware_pool, numbers_cells_by_x_then_y_then_z_and_the_top_face_is_in_the
     check(p);
 }
 
-static double loss_of(const problem *p, const table *weights) {
-    table pooled = naive(p, weights).pooled;
+static double loss_of(const cell_problem *p, const table *weights) {
+    table pooled = naive_roi_aware_pool(p, weights).pooled;
     double loss = 0;
     for (int64_t i = 0; i < element_count(&pooled); i++)
         loss += pooled.values[i] * weights->values[i];
@@ -188,7 +105,7 @@ Test(roi_aware_pool, gradient_matches_finite_differences) {
     const double step = 1e-6;
     for (pk_reduction reduction = PK_REDUCE_SUM; reduction <= PK_REDUCE_MAX; reduction++) {
         form single = {.type = PK_FLOAT64, .random = {2}};
-        problem p = random_problem(&single, 50, 6, 1, reduction);
+        cell_problem p = random_problem(&single, 50, 6, 1, reduction);
         p.cells[0] = p.cells[2] = 1;
         p.options.points_per_cell = 3;
         table gradient = check(p).feature_gradient, weights = random_gradient(&p);

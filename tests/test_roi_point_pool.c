@@ -1,44 +1,14 @@
+#include "reference/reference.h"
 #include "support/regions.h"
 #include "support/sweep.h"
 
-typedef struct pools {
-    table pooled, empty, indices;
-} pools;
-
-static pools naive(const table *points, const table *features, const table *boxes, int64_t samples,
-                   const float *enlarge) {
-    const int64_t width = 3 + features->channels;
-    pools out = {new_grouped(boxes->batch, samples, width, points->type),
-                 new_indices(boxes->batch, 1), new_indices(boxes->batch, samples)};
-    for (int64_t cloud = 0; cloud < boxes->batch.clouds; cloud++) {
-        for (int64_t b = 0; b < rows_of(boxes->batch, cloud); b++) {
-            double *indices = row_at(&out.indices, cloud, b),
-                   *pooled = row_at(&out.pooled, cloud, b);
-            int64_t count = 0;
-            for (int64_t p = 0; p < rows_of(points->batch, cloud) && count < samples; p++)
-                if (place_in_box(row_at(points, cloud, p), row_at(boxes, cloud, b), boxes->z_origin,
-                                 enlarge)
-                        .inside)
-                    indices[count++] = (double)p;
-            *row_at(&out.empty, cloud, b) = count == 0;
-            for (int64_t slot = 0; slot < samples; slot++) {
-                int64_t p = count ? (int64_t)indices[slot % count] : -1;
-                indices[slot] = (double)p;
-                for (int64_t c = 0; count && c < width; c++)
-                    pooled[slot * width + c] =
-                        c < 3 ? row_at(points, cloud, p)[c] : row_at(features, cloud, p)[c - 3];
-            }
-        }
-    }
-    return out;
-}
-
-static pools check(table points, int64_t channels, table boxes, int64_t samples,
-                   pk_roi_point_pool_options options) {
+static point_pools check(table points, int64_t channels, table boxes, int64_t samples,
+                         pk_roi_point_pool_options options) {
     rng source = {1};
     table features = random_table(&source, points.batch, channels, points.type, -9, 9);
     drop_doubtful_points(&points, &boxes, options.enlarge, NULL);
-    pools expected = naive(&points, &features, &boxes, samples, options.enlarge);
+    point_pools expected =
+        naive_roi_point_pool(&points, &features, &boxes, samples, options.enlarge);
     FOR_EACH_RUN (run) {
         bool bare = run.step % 6 == 5;
         expect_outputs(&run,
@@ -94,7 +64,8 @@ Test(roi_point_pool, pads_cyclically_and_enlarges_about_the_center) {
                             (double[]){0, 0, 1, 0, 0, -0.5, 0, 0, 2.5, 0, 0, 2.75, 0, 0, INFINITY});
     table boxes = table_of(PK_FLOAT32, 2, 7, (double[]){0, 0, 0, 1, 1, 2, 0, 9, 9, 9, 1, 1, 1, 0});
     boxes.z_origin = PK_Z_BOTTOM;
-    pools found = check(points, 2, boxes, 5, (pk_roi_point_pool_options){.enlarge = {0, 0, 1}});
+    point_pools found =
+        check(points, 2, boxes, 5, (pk_roi_point_pool_options){.enlarge = {0, 0, 1}});
     cr_assert_arr_eq(found.indices.values, ((double[]){0, 1, 2, 0, 1, -1, -1, -1, -1, -1}),
                      sizeof(double[10]));
     cr_assert_arr_eq(found.empty.values, ((double[]){0, 1}), sizeof(double[2]));

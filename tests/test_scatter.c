@@ -1,70 +1,8 @@
+#include "reference/reference.h"
 #include "support/features.h"
 
-typedef struct setting {
-    table numbers;
-    batch voxels;
-    pk_reduction reduction;
-} setting;
-
-typedef struct result {
-    table reduced, argmax, counts;
-} result;
-
-static result naive(const table *features, const setting *by) {
-    const int64_t channels = features->channels;
-    result out = {new_table(by->voxels, channels, features->type),
-                  new_indices(by->voxels, channels), new_indices(by->voxels, 1)};
-    fill(&out.argmax, -1);
-    for (int64_t cloud = 0; cloud < by->voxels.clouds; cloud++) {
-        for (int64_t point = 0; point < rows_of(features->batch, cloud); point++) {
-            int64_t voxel = (int64_t)*row_at(&by->numbers, cloud, point);
-            if (voxel < 0)
-                continue;
-            ++*row_at(&out.counts, cloud, voxel);
-            double *total = row_at(&out.reduced, cloud, voxel);
-            double *argmax = row_at(&out.argmax, cloud, voxel);
-            for (int64_t c = 0; c < channels; c++) {
-                double value = row_at(features, cloud, point)[c];
-                if (by->reduction != PK_REDUCE_MAX) {
-                    total[c] = in_sum(features->type, total[c] + value);
-                } else if (!isnan(value) && (argmax[c] < 0 || value > total[c])) {
-                    total[c] = value;
-                    argmax[c] = (double)point;
-                }
-            }
-        }
-    }
-    for (int64_t i = 0; i < element_count(&out.reduced); i++) {
-        double count = out.counts.values[i / channels], *total = out.reduced.values + i;
-        if (by->reduction == PK_REDUCE_MEAN && count > 0)
-            *total = in_sum(features->type, *total / count);
-        if (by->reduction == PK_REDUCE_MAX && count > 0 && out.argmax.values[i] < 0)
-            *total = -INFINITY;
-    }
-    rounded(out.reduced);
-    return out;
-}
-
-static table naive_gradient(const table *upstream, const setting *by, const result *forward) {
-    table gradient = new_table(by->numbers.batch, upstream->channels, upstream->type);
-    for (int64_t cloud = 0; cloud < by->voxels.clouds; cloud++) {
-        for (int64_t point = 0; point < rows_of(gradient.batch, cloud); point++) {
-            int64_t voxel = (int64_t)*row_at(&by->numbers, cloud, point);
-            for (int64_t c = 0; c < gradient.channels && voxel >= 0; c++) {
-                double share = row_at(upstream, cloud, voxel)[c];
-                if (by->reduction == PK_REDUCE_MEAN)
-                    share = in_sum(gradient.type, share / *row_at(&forward->counts, cloud, voxel));
-                if (by->reduction != PK_REDUCE_MAX ||
-                    row_at(&forward->argmax, cloud, voxel)[c] == (double)point)
-                    row_at(&gradient, cloud, point)[c] = share;
-            }
-        }
-    }
-    return rounded(gradient);
-}
-
-static result check(table features, setting by) {
-    result expected = naive(&features, &by);
+static scattered check(table features, scatter_setting by) {
+    scattered expected = naive_scatter(&features, &by);
     FOR_EACH_RUN (run) {
         pk_view values = input(&run, &features), numbers = input(&run, &by.numbers);
         pk_view reduced = output(&run, &expected.reduced), argmax = pk_none();
@@ -75,7 +13,7 @@ static result check(table features, setting by) {
     return expected;
 }
 
-static void expect_gradient(table upstream, setting by, table argmax, table expected) {
+static void expect_gradient(table upstream, scatter_setting by, table argmax, table expected) {
     FOR_EACH_RUN (run) {
         pk_view values = input(&run, &upstream), numbers = input(&run, &by.numbers);
         pk_view gradient = output(&run, &expected);
@@ -89,14 +27,14 @@ static void expect_gradient(table upstream, setting by, table argmax, table expe
 static void check_both_ways(rng *source, batch points, batch voxels, int64_t channels, pk_type type,
                             pk_reduction reduction) {
     static const double special[] = {NAN, -INFINITY, INFINITY, 5, 5, 5, 5, 0};
-    setting by = {random_indices(source, points, 1, voxels), voxels, reduction};
+    scatter_setting by = {random_indices(source, points, 1, voxels), voxels, reduction};
     table features = random_table(source, points, channels, type, -9, 5);
     for (int64_t i = 0; i < element_count(&features); i++)
         if (random_below(source, reduction == PK_REDUCE_MAX ? 2 : 100) == 0)
             features.values[i] = special[random_below(source, LENGTH(special))];
-    result forward = check(features, by);
+    scattered forward = check(features, by);
     table upstream = random_table(source, voxels, channels, type, -9, 9);
-    expect_gradient(upstream, by, forward.argmax, naive_gradient(&upstream, &by, &forward));
+    expect_gradient(upstream, by, forward.argmax, naive_scatter_gradient(&upstream, &by, &forward));
 }
 
 Test(scatter, matches_the_reference) {
@@ -119,15 +57,15 @@ Test(scatter, crowded_voxels_sparse_ones_and_none) {
 }
 
 Test(scatter, two_points_in_one_voxel_give_their_mean) {
-    setting by = {indices_of(3, 1, (double[]){0, -1, 0}), one_cloud(1), PK_REDUCE_MEAN};
-    result got = check(table_of(PK_FLOAT32, 3, 2, (double[]){1, 2, NAN, NAN, 2, 6}), by);
+    scatter_setting by = {indices_of(3, 1, (double[]){0, -1, 0}), one_cloud(1), PK_REDUCE_MEAN};
+    scattered got = check(table_of(PK_FLOAT32, 3, 2, (double[]){1, 2, NAN, NAN, 2, 6}), by);
     cr_assert(got.reduced.values[0] == 1.5 && got.reduced.values[1] == 4);
 }
 
 Test(scatter, a_maximum_ignores_nan_and_goes_to_the_lowest_point) {
     const double values[] = {NAN, -3, NAN, NAN, -2, -3, NAN, -INFINITY, -2, -4, NAN, -INFINITY};
-    setting by = {new_indices(one_cloud(3), 1), one_cloud(2), PK_REDUCE_MAX};
-    result got = check(table_of(PK_FLOAT32, 3, 4, values), by);
+    scatter_setting by = {new_indices(one_cloud(3), 1), one_cloud(2), PK_REDUCE_MAX};
+    scattered got = check(table_of(PK_FLOAT32, 3, 4, values), by);
     cr_assert_arr_eq(got.reduced.values, ((double[]){-2, -3, -INFINITY, -INFINITY, 0, 0, 0, 0}),
                      sizeof(double[8]));
     cr_assert_arr_eq(got.argmax.values, ((double[]){1, 0, -1, 1, -1, -1, -1, -1}),
@@ -135,17 +73,17 @@ Test(scatter, a_maximum_ignores_nan_and_goes_to_the_lowest_point) {
 }
 
 static table reduced_by(const table *features, const void *by) {
-    return naive(features, by).reduced;
+    return naive_scatter(features, by).reduced;
 }
 
 Test(scatter, gradient_matches_finite_differences) {
     rng source = {2};
     batch points = fixed_batch(2, 12), voxels = fixed_batch(2, 5);
     for (pk_reduction reduction = PK_REDUCE_SUM; reduction <= PK_REDUCE_MAX; reduction++) {
-        setting by = {random_indices(&source, points, 1, voxels), voxels, reduction};
+        scatter_setting by = {random_indices(&source, points, 1, voxels), voxels, reduction};
         table features = random_table(&source, points, 3, PK_FLOAT64, -1, 1);
         table upstream = random_table(&source, voxels, 3, PK_FLOAT64, -1, 1);
-        expect_gradient(upstream, by, naive(&features, &by).argmax,
+        expect_gradient(upstream, by, naive_scatter(&features, &by).argmax,
                         finite_differences(reduced_by, &features, &by, &upstream));
     }
 }

@@ -1,35 +1,15 @@
+#include "reference/reference.h"
 #include "support/rows.h"
 #include "support/sweep.h"
 
-static void swap(double *row, int64_t a, int64_t b) {
-    double kept = row[a];
-    row[a] = row[b];
-    row[b] = kept;
-}
-
 static table check(table values, int64_t k) {
-    int64_t length = values.channels;
-    table positions = new_indices(values.batch, length);
-    table sorted = new_table(values.batch, length, values.type);
-    for (int64_t i = 0; i < element_count(&values); i++) {
-        sorted.values[i] = values.values[i];
-        positions.values[i] = (double)(i % length);
-    }
-    for (int64_t first = 0; first < element_count(&values); first += length) {
-        double *row = sorted.values + first;
-        for (int64_t slot = 0; slot < k && slot < length; slot++) {
-            int64_t least = slot;
-            for (int64_t i = slot + 1; i < length; i++)
-                least = is_smaller(row[i], row[least]) ? i : least;
-            swap(row, slot, least);
-            swap(positions.values + first, slot, least);
-        }
-    }
+    selection expected = naive_selection_sort(&values, k);
     FOR_EACH_RUN (run)
-        expect_outputs(&run,
-                       pk_selection_sort(run.ctx, input(&run, &values), k, output(&run, &positions),
-                                         run.step % 6 == 5 ? pk_none() : output(&run, &sorted)));
-    return positions;
+        expect_outputs(
+            &run,
+            pk_selection_sort(run.ctx, input(&run, &values), k, output(&run, &expected.positions),
+                              run.step % 6 == 5 ? pk_none() : output(&run, &expected.values)));
+    return expected.positions;
 }
 
 Test(selection_sort, is_not_stable) {

@@ -1,35 +1,13 @@
-#include <stdlib.h>
-
+#include "reference/reference.h"
 #include "support/rows.h"
 #include "support/sweep.h"
 
-typedef struct entry {
-    double value, position;
-} entry;
-
-static int compare_entries(const void *first, const void *second) {
-    const entry *a = first, *b = second;
-    int order = is_smaller(b->value, a->value) - is_smaller(a->value, b->value);
-    return order ? order : (a->position > b->position) - (a->position < b->position);
-}
-
 static void check(table values, int64_t k) {
-    table positions = new_indices(values.batch, k);
-    table smallest = new_table(values.batch, k, values.type);
-    int64_t length = values.channels;
-    entry *entries = test_memory(length, sizeof *entries);
-    for (int64_t row = 0; row < element_count(&positions) / k; row++) {
-        for (int64_t i = 0; i < length; i++)
-            entries[i] = (entry){values.values[row * length + i], (double)i};
-        qsort(entries, (size_t)length, sizeof *entries, compare_entries);
-        for (int64_t slot = 0; slot < k; slot++) {
-            positions.values[row * k + slot] = slot < length ? entries[slot].position : -1;
-            smallest.values[row * k + slot] = slot < length ? entries[slot].value : INFINITY;
-        }
-    }
+    selection expected = naive_top_k(&values, k);
     FOR_EACH_RUN (run)
-        expect_outputs(&run, pk_top_k(run.ctx, input(&run, &values), k, output(&run, &positions),
-                                      run.step % 6 == 5 ? pk_none() : output(&run, &smallest)));
+        expect_outputs(&run,
+                       pk_top_k(run.ctx, input(&run, &values), k, output(&run, &expected.positions),
+                                run.step % 6 == 5 ? pk_none() : output(&run, &expected.values)));
 }
 
 Test(top_k, matches_the_reference_around_each_lane_count) {

@@ -1,58 +1,11 @@
-#include <stdlib.h>
-
+#include "reference/reference.h"
 #include "support/sweep.h"
-
-typedef struct voxels {
-    table counts, keys, starts, first_points, order, numbers;
-} voxels;
-
-typedef struct entry {
-    double key;
-    int64_t index;
-} entry;
-
-static int compare_entries(const void *first, const void *second) {
-    const entry *a = first, *b = second;
-    return a->key != b->key ? (a->key < b->key ? -1 : 1) : (a->index < b->index ? -1 : 1);
-}
-
-static voxels naive(const table *keys) {
-    batch shape = keys->batch;
-    voxels found = {new_indices(one_cloud(shape.clouds), 1),
-                    new_table(shape, 1, keys->type),
-                    new_indices(shape, 1),
-                    new_indices(shape, 1),
-                    new_indices(shape, 1),
-                    new_indices(shape, 1)};
-    found.keys.is_index = true;
-    fill(&found.keys, UNTOUCHED);
-    fill(&found.starts, UNTOUCHED);
-    fill(&found.first_points, UNTOUCHED);
-    for (int64_t cloud = 0; cloud < shape.clouds; cloud++) {
-        int64_t rows = rows_of(shape, cloud), count = 0;
-        entry *sorted = test_memory(rows, sizeof *sorted);
-        for (int64_t i = 0; i < rows; i++)
-            sorted[i] = (entry){fmax(*row_at(keys, cloud, i), -1), i};
-        qsort(sorted, (size_t)rows, sizeof *sorted, compare_entries);
-        for (int64_t i = 0; i < rows; i++) {
-            if (sorted[i].key >= 0 && (i == 0 || sorted[i].key != sorted[i - 1].key)) {
-                *row_at(&found.keys, cloud, count) = sorted[i].key;
-                *row_at(&found.starts, cloud, count) = (double)i;
-                *row_at(&found.first_points, cloud, count++) = (double)sorted[i].index;
-            }
-            *row_at(&found.order, cloud, i) = (double)sorted[i].index;
-            *row_at(&found.numbers, cloud, sorted[i].index) = (double)count - 1;
-        }
-        found.counts.values[cloud] = (double)count;
-    }
-    return found;
-}
 
 enum { ALL_OUTPUTS = 63 };
 
 /* `wanted` has a bit for each output. */
-static voxels check(table keys, unsigned wanted) {
-    voxels expected = naive(&keys);
+static unique_voxels check(table keys, unsigned wanted) {
+    unique_voxels expected = naive_unique_voxels(&keys);
     table *tables[] = {&expected.counts,       &expected.keys,  &expected.starts,
                        &expected.first_points, &expected.order, &expected.numbers};
     FOR_EACH_RUN (run) {
@@ -83,7 +36,7 @@ static table random_keys(rng *source, batch shape, pk_type type, double limit, d
 }
 
 Test(unique_voxels, the_documented_example) {
-    voxels found = check(table_of(PK_INT32, 5, 1, (double[]){7, 3, -1, 7, 3}), ALL_OUTPUTS);
+    unique_voxels found = check(table_of(PK_INT32, 5, 1, (double[]){7, 3, -1, 7, 3}), ALL_OUTPUTS);
     cr_assert_eq(found.counts.values[0], 2);
     cr_assert_arr_eq(found.keys.values, ((double[]){3, 7}), sizeof(double[2]));
     cr_assert_arr_eq(found.starts.values, ((double[]){1, 3}), sizeof(double[2]));

@@ -1,14 +1,11 @@
+#include "reference/reference.h"
 #include "support/sweep.h"
 #include "support/voxels.h"
 
 /* Checks the keys, and the cells that they lead back to. */
 static table check(table points, pk_voxel_grid grid, pk_type key_type) {
-    table keys =
-        key_type == PK_INT32 ? new_indices(points.batch, 1) : new_table(points.batch, 1, PK_INT64);
-    table cells = new_indices(points.batch, 3);
-    for (int64_t i = 0; i < element_count(&keys); i++)
-        keys.values[i] = (double)naive_key(&grid, points.values + i * points.channels, points.type,
-                                           cells.values + 3 * i);
+    keyed_points expected = naive_voxel_keys(&points, &grid, key_type);
+    table keys = expected.keys, cells = expected.cells;
     FOR_EACH_RUN (run)
         expect_outputs(&run,
                        pk_voxel_keys(run.ctx, input(&run, &points), &grid, output(&run, &keys)));

@@ -1,82 +1,15 @@
-#include <string.h>
-
+#include "reference/reference.h"
 #include "support/sweep.h"
 #include "support/voxels.h"
-
-typedef struct result {
-    table counts, voxels, means, cells, point_counts, dropped;
-} result;
-
-static void pad_and_average(result *found, int64_t cloud, int64_t voxel) {
-    const int64_t channels = found->voxels.channels;
-    const int64_t count = (int64_t)*row_at(&found->point_counts, cloud, voxel);
-    double *slots = row_at(&found->voxels, cloud, voxel);
-    for (int64_t i = count * channels; i < found->voxels.samples * channels; i++)
-        slots[i] = 0;
-    for (int64_t c = 0; c < channels; c++) {
-        float narrow = 0;
-        double wide = 0;
-        for (int64_t i = 0; i < count; i++) {
-            narrow += (float)slots[i * channels + c];
-            wide += slots[i * channels + c];
-        }
-        row_at(&found->means, cloud, voxel)[c] =
-            found->means.type == PK_FLOAT64 ? wide / (double)count
-                                            : round_to(found->means.type, narrow / (float)count);
-    }
-}
-
-static void naive_cloud(const table *points, int64_t cloud, const pk_voxel_grid *grid,
-                        result *found) {
-    const int64_t max_voxels = rows_of(found->voxels.batch, cloud), channels = points->channels;
-    int64_t *keys = test_memory(max_voxels, sizeof *keys), count = 0;
-    double *dropped = row_at(&found->dropped, 0, cloud);
-    for (int64_t p = 0; p < rows_of(points->batch, cloud); p++) {
-        const double *point = row_at(points, cloud, p);
-        double cell[3];
-        int64_t key = naive_key(grid, point, points->type, cell), voxel = 0;
-        while (voxel < count && keys[voxel] != key)
-            voxel++;
-        if (key < 0 || voxel == max_voxels) {
-            dropped[key < 0 ? 0 : 1]++;
-            continue;
-        }
-        double *kept = row_at(&found->point_counts, cloud, voxel);
-        if (voxel == count) {
-            keys[count++] = key;
-            *kept = 0;
-            memcpy(row_at(&found->cells, cloud, voxel), cell, sizeof cell);
-        }
-        if (*kept == (double)found->voxels.samples)
-            dropped[2]++;
-        else
-            memcpy(row_at(&found->voxels, cloud, voxel) + (int64_t)(*kept)++ * channels, point,
-                   (size_t)channels * sizeof *point);
-    }
-    found->counts.values[cloud] = (double)count;
-    for (int64_t voxel = 0; voxel < count; voxel++)
-        pad_and_average(found, cloud, voxel);
-}
 
 enum { ALL_OUTPUTS = 63 };
 
 /* `wanted` has a bit for each output. */
-static result check(table points, pk_voxel_grid grid, int64_t max_points, int64_t max_voxels,
-                    unsigned wanted) {
-    const batch clouds = one_cloud(points.batch.clouds);
-    const batch lists = fixed_batch(points.batch.clouds, max_voxels);
-    result expected = {new_indices(clouds, 1),
-                       new_grouped(lists, max_points, points.channels, points.type),
-                       new_table(lists, points.channels, points.type),
-                       new_indices(lists, 3),
-                       new_indices(lists, 1),
-                       new_indices(clouds, 3)};
+static voxelized check(table points, pk_voxel_grid grid, int64_t max_points, int64_t max_voxels,
+                       unsigned wanted) {
+    voxelized expected = naive_voxelize(&points, &grid, max_points, max_voxels);
     table *tables[] = {&expected.counts, &expected.voxels,       &expected.means,
                        &expected.cells,  &expected.point_counts, &expected.dropped};
-    for (int i = 1; i <= 4; i++)
-        fill(tables[i], UNTOUCHED);
-    for (int64_t cloud = 0; cloud < points.batch.clouds; cloud++)
-        naive_cloud(&points, cloud, &grid, &expected);
     FOR_EACH_RUN (run) {
         pk_voxelize_outputs out = {0};
         pk_view *views[] = {&out.voxel_counts, &out.voxels,       &out.means,
@@ -135,7 +68,7 @@ Test(voxelize, voxels_go_on_filling_past_the_voxel_cap) {
     table points = new_table(one_cloud(LENGTH(xs)), 3, PK_FLOAT32);
     for (int i = 0; i < LENGTH(xs); i++)
         points.values[3 * i] = xs[i];
-    result found = check(points, grid, 2, 2, ALL_OUTPUTS);
+    voxelized found = check(points, grid, 2, 2, ALL_OUTPUTS);
     cr_assert_arr_eq(found.cells.values, ((double[]){5, 0, 0, 2, 0, 0}), sizeof(double[6]));
     cr_assert_arr_eq(found.means.values, ((double[]){5.375, 0, 0, 2.375, 0, 0}), sizeof(double[6]));
     cr_assert_arr_eq(found.dropped.values, ((double[]){2, 3, 1}), sizeof(double[3]));
@@ -146,7 +79,7 @@ Test(voxelize, all_points_in_one_voxel_or_in_none) {
     table points = new_table(fixed_batch(2, 700), 4, PK_FLOAT32);
     for (int i = 0; i < 700; i++)
         row_at(&points, 1, i)[i % 3] = i % 2 ? NAN : 3e38F;
-    result found = check(points, coarse, 500, 2, ALL_OUTPUTS);
+    voxelized found = check(points, coarse, 500, 2, ALL_OUTPUTS);
     cr_assert_arr_eq(found.dropped.values, ((double[]){0, 0, 200, 700, 0, 0}), sizeof(double[6]));
 }
 

@@ -7,18 +7,6 @@
 /* Round each vector width, and each multiple of one that a kernel takes at once. */
 static const int64_t channel_counts[] = {0, 1, 2, 3, 4, 7, 8, 9, 16, 17, 35, 70, 133};
 
-/* One step of a sum of `type`. Doing it in double first changes nothing: a double has more than
- * twice a float's digits. */
-static inline double in_sum(pk_type type, double exact) {
-    return type == PK_FLOAT64 ? exact : (float)exact;
-}
-
-static inline table rounded(table sums) {
-    for (int64_t i = 0; i < element_count(&sums); i++)
-        sums.values[i] = round_to(sums.type, sums.values[i]);
-    return sums;
-}
-
 static inline table random_grouped(rng *source, batch shape, int64_t samples, int64_t channels,
                                    pk_type type) {
     table grouped = random_table(source, shape, samples * channels, type, -9, 9);

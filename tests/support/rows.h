@@ -1,4 +1,4 @@
-/* Rows of values for the selection operators, and their order. */
+/* Rows of values for the selection operators. */
 #ifndef TESTS_ROWS_H
 #define TESTS_ROWS_H
 
@@ -35,7 +35,5 @@ static inline table patterned_rows(rng *source, batch shape, int64_t length, pk_
             round_to(type, patterned_value(source, first_pattern + i / length, i % length));
     return rows;
 }
-
-static inline bool is_smaller(double a, double b) { return a < b || (isnan(b) && !isnan(a)); }
 
 #endif

@@ -1,6 +1,5 @@
 #include "table.h"
 
-#include <criterion/criterion.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,6 +21,13 @@ batch fixed_batch(int64_t clouds, int64_t rows) {
 }
 
 batch one_cloud(int64_t rows) { return fixed_batch(1, rows); }
+
+int64_t most_rows(batch shape) {
+    int64_t most = 0;
+    for (int64_t cloud = 0; cloud < shape.clouds; cloud++)
+        most = rows_of(shape, cloud) > most ? rows_of(shape, cloud) : most;
+    return most;
+}
 
 int64_t element_count(const table *data) {
     return data->batch.offsets[data->batch.clouds] * data->samples * data->channels;
@@ -142,6 +148,12 @@ double round_to(pk_type type, double value) {
     any_element element;
     encode(type, value, &element);
     return decode(type, &element);
+}
+
+table rounded(table sums) {
+    for (int64_t i = 0; i < element_count(&sums); i++)
+        sums.values[i] = round_to(sums.type, sums.values[i]);
+    return sums;
 }
 
 table random_table(rng *source, batch shape, int64_t channels, pk_type type, double low,

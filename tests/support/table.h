@@ -33,6 +33,8 @@ static inline int64_t rows_of(batch shape, int64_t cloud) {
     return shape.offsets[cloud + 1] - shape.offsets[cloud];
 }
 
+int64_t most_rows(batch shape);
+
 typedef struct table {
     batch batch;
     int64_t samples, channels;
@@ -66,6 +68,16 @@ static inline bool same(double a, double b) { return a == b || (isnan(a) && isna
 
 /* The nearest value that the type holds. */
 double round_to(pk_type type, double value);
+
+/* Rounds each value to the table's type, in place. */
+table rounded(table sums);
+
+/* One step of a sum of `type`. Doing it in double first changes nothing: a double has more than
+ * twice a float's digits. */
+static inline double in_sum(pk_type type, double exact) {
+    return type == PK_FLOAT64 ? exact : (float)exact;
+}
+
 void encode(pk_type type, double value, void *element);
 double decode(pk_type type, const void *element);
 

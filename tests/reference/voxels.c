@@ -1,0 +1,148 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "reference.h"
+
+static double cells_along(const pk_voxel_grid *grid, int axis) {
+    return roundf((float)(grid->max[axis] - grid->min[axis]) / (float)grid->size[axis]);
+}
+
+/* The point's key, and its cell in the grid's order; all -1 if it is off the grid. */
+static int64_t key_of(const pk_voxel_grid *grid, const double *point, pk_type type,
+                      double cell[3]) {
+    int64_t key = 0;
+    for (int i = 0; i < 3; i++) {
+        int axis = grid->order == PK_ORDER_ZYX ? 2 - i : i;
+        float offset = type == PK_FLOAT64 ? (float)(point[axis] - grid->min[axis])
+                                          : (float)point[axis] - (float)grid->min[axis];
+        cell[i] = floorf(offset / (float)grid->size[axis]);
+        if (!(cell[i] >= 0 && cell[i] < cells_along(grid, axis))) {
+            cell[0] = cell[1] = cell[2] = -1;
+            return -1;
+        }
+        key = key * (int64_t)cells_along(grid, axis) + (int64_t)cell[i];
+    }
+    return key;
+}
+
+keyed_points naive_voxel_keys(const table *points, const pk_voxel_grid *grid, pk_type key_type) {
+    keyed_points found = {key_type == PK_INT32 ? new_indices(points->batch, 1)
+                                               : new_table(points->batch, 1, PK_INT64),
+                          new_indices(points->batch, 3)};
+    for (int64_t i = 0; i < element_count(&found.keys); i++)
+        found.keys.values[i] = (double)key_of(grid, points->values + i * points->channels,
+                                              points->type, found.cells.values + 3 * i);
+    return found;
+}
+
+typedef struct entry {
+    double key;
+    int64_t index;
+} entry;
+
+static int compare_entries(const void *first, const void *second) {
+    const entry *a = first, *b = second;
+    return a->key != b->key ? (a->key < b->key ? -1 : 1) : (a->index < b->index ? -1 : 1);
+}
+
+unique_voxels naive_unique_voxels(const table *keys) {
+    batch shape = keys->batch;
+    unique_voxels found = {new_indices(one_cloud(shape.clouds), 1),
+                           new_table(shape, 1, keys->type),
+                           new_indices(shape, 1),
+                           new_indices(shape, 1),
+                           new_indices(shape, 1),
+                           new_indices(shape, 1)};
+    found.keys.is_index = true;
+    fill(&found.keys, UNTOUCHED);
+    fill(&found.starts, UNTOUCHED);
+    fill(&found.first_points, UNTOUCHED);
+    for (int64_t cloud = 0; cloud < shape.clouds; cloud++) {
+        int64_t rows = rows_of(shape, cloud), count = 0;
+        entry *sorted = test_memory(rows, sizeof *sorted);
+        for (int64_t i = 0; i < rows; i++)
+            sorted[i] = (entry){fmax(*row_at(keys, cloud, i), -1), i};
+        qsort(sorted, (size_t)rows, sizeof *sorted, compare_entries);
+        for (int64_t i = 0; i < rows; i++) {
+            if (sorted[i].key >= 0 && (i == 0 || sorted[i].key != sorted[i - 1].key)) {
+                *row_at(&found.keys, cloud, count) = sorted[i].key;
+                *row_at(&found.starts, cloud, count) = (double)i;
+                *row_at(&found.first_points, cloud, count++) = (double)sorted[i].index;
+            }
+            *row_at(&found.order, cloud, i) = (double)sorted[i].index;
+            *row_at(&found.numbers, cloud, sorted[i].index) = (double)count - 1;
+        }
+        found.counts.values[cloud] = (double)count;
+    }
+    return found;
+}
+
+static void pad_and_average(voxelized *found, int64_t cloud, int64_t voxel) {
+    const int64_t channels = found->voxels.channels;
+    const int64_t count = (int64_t)*row_at(&found->point_counts, cloud, voxel);
+    double *slots = row_at(&found->voxels, cloud, voxel);
+    for (int64_t i = count * channels; i < found->voxels.samples * channels; i++)
+        slots[i] = 0;
+    for (int64_t c = 0; c < channels; c++) {
+        float narrow = 0;
+        double wide = 0;
+        for (int64_t i = 0; i < count; i++) {
+            narrow += (float)slots[i * channels + c];
+            wide += slots[i * channels + c];
+        }
+        row_at(&found->means, cloud, voxel)[c] =
+            found->means.type == PK_FLOAT64 ? wide / (double)count
+                                            : round_to(found->means.type, narrow / (float)count);
+    }
+}
+
+static void voxelize_cloud(const table *points, int64_t cloud, const pk_voxel_grid *grid,
+                           voxelized *found) {
+    const int64_t max_voxels = rows_of(found->voxels.batch, cloud), channels = points->channels;
+    int64_t *keys = test_memory(max_voxels, sizeof *keys), count = 0;
+    double *dropped = row_at(&found->dropped, 0, cloud);
+    for (int64_t p = 0; p < rows_of(points->batch, cloud); p++) {
+        const double *point = row_at(points, cloud, p);
+        double cell[3];
+        int64_t key = key_of(grid, point, points->type, cell), voxel = 0;
+        while (voxel < count && keys[voxel] != key)
+            voxel++;
+        if (key < 0 || voxel == max_voxels) {
+            dropped[key < 0 ? 0 : 1]++;
+            continue;
+        }
+        double *kept = row_at(&found->point_counts, cloud, voxel);
+        if (voxel == count) {
+            keys[count++] = key;
+            *kept = 0;
+            memcpy(row_at(&found->cells, cloud, voxel), cell, sizeof cell);
+        }
+        if (*kept == (double)found->voxels.samples)
+            dropped[2]++;
+        else
+            memcpy(row_at(&found->voxels, cloud, voxel) + (int64_t)(*kept)++ * channels, point,
+                   (size_t)channels * sizeof *point);
+    }
+    found->counts.values[cloud] = (double)count;
+    for (int64_t voxel = 0; voxel < count; voxel++)
+        pad_and_average(found, cloud, voxel);
+}
+
+voxelized naive_voxelize(const table *points, const pk_voxel_grid *grid, int64_t max_points,
+                         int64_t max_voxels) {
+    const batch clouds = one_cloud(points->batch.clouds);
+    const batch lists = fixed_batch(points->batch.clouds, max_voxels);
+    voxelized found = {new_indices(clouds, 1),
+                       new_grouped(lists, max_points, points->channels, points->type),
+                       new_table(lists, points->channels, points->type),
+                       new_indices(lists, 3),
+                       new_indices(lists, 1),
+                       new_indices(clouds, 3)};
+    fill(&found.voxels, UNTOUCHED);
+    fill(&found.means, UNTOUCHED);
+    fill(&found.cells, UNTOUCHED);
+    fill(&found.point_counts, UNTOUCHED);
+    for (int64_t cloud = 0; cloud < points->batch.clouds; cloud++)
+        voxelize_cloud(points, cloud, grid, &found);
+    return found;
+}
