@@ -9,6 +9,7 @@
 
 #define PK_INLINE static inline __attribute__((always_inline))
 #define PK_UNROLL _Pragma("GCC unroll 16")
+#define PK_NO_UNROLL _Pragma("GCC unroll 1") /* where -O3 would add only bytes */
 
 /* Elements in the caller's memory. A CPU takes them at any address; a GPU cannot, so staging
  * aligns whatever its phases see. */

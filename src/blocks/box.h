@@ -36,16 +36,29 @@ PK_INLINE vxy vbox_turn_into(vbox box, vf x, vf y) {
 
 enum { PK_BOX_YAW = 6, PK_BOX_YAW_REST, PK_BOX_FIELDS };
 
+/* Any layout but that of float32 rows, and the end of those. */
 PK_OUT_OF_LINE void pk_read_box_fields(const pk_view *view, const char *row, int64_t count,
                                        float fields[PK_BOX_FIELDS][PK_LANES]) {
     const int64_t stride = view->row_stride, step = view->channel_stride;
     const pk_type type = view->type;
-    PK_UNROLL
-    for (int field = 0; field < PK_BOX_FIELDS; field++)
-        vf_store(fields[field], field > PK_BOX_YAW || type == PK_FLOAT64
+    vf_store(fields[PK_BOX_YAW_REST], vf_splat(0));
+    if (PK_LANES > 1 && count > PK_LANES && pk_size_of(type) == 2 && step == 2 && stride >= 14 &&
+        stride <= 1024) { /* reads two bytes past each row */
+        vi words[4];
+        vi_load_columns(row, stride, words);
+        PK_UNROLL
+        for (int field = 0; field <= PK_BOX_YAW; field++)
+            vf_store(fields[field], vf_from_low_halves(words[field / 2] >> (field % 2 * 16), type));
+        return;
+    }
+    PK_NO_UNROLL
+    for (int field = 0; field <= PK_BOX_YAW; field++)
+        vf_store(fields[field], type == PK_FLOAT64
                                     ? vf_splat(0)
                                     : vf_load_elements(row + field * step, type, stride, count));
-    for (int64_t i = 0; type == PK_FLOAT64 && i < pk_min(count, PK_LANES); i++, row += stride) {
+    const int64_t doubles = type == PK_FLOAT64 ? pk_min(count, PK_LANES) : 0;
+    PK_NO_UNROLL
+    for (int64_t i = 0; i < doubles; i++, row += stride) {
         PK_UNROLL
         for (int field = 0; field <= PK_BOX_YAW; field++) {
             double exact = *(const pk_any_f64 *)(row + field * step);
@@ -71,13 +84,6 @@ PK_INLINE vbox vbox_read(const pk_view *view, const char *row, int64_t count) {
         PK_UNROLL
         for (int i = 0; i <= PK_BOX_YAW; i++)
             field[i] = vf_from_bits(i < 4 ? front[i] : back[i - 3]);
-    } else if (PK_LANES > 1 && count > PK_LANES && pk_size_of(view->type) == 2 && step == 2 &&
-               stride >= 14 && stride <= 1024) { /* reads two bytes past each row */
-        vi words[4];
-        vi_load_columns(row, stride, words);
-        PK_UNROLL
-        for (int i = 0; i <= PK_BOX_YAW; i++)
-            field[i] = vf_from_low_halves(words[i / 2] >> (i % 2 * 16), view->type);
     } else {
         float fields[PK_BOX_FIELDS][PK_LANES];
         pk_read_box_fields(view, row, count, fields);

@@ -53,6 +53,7 @@ PK_INLINE void pk_record_boxes(const pk_box_table *table, const pk_piece *piece,
         PK_UNROLL
         for (int field = 0; field < 8; field++)
             vf_store(f[field], fields[field]);
+        PK_NO_UNROLL
         for (int64_t i = 0; i < count; i++)
             table->records[item + i] = (pk_box_record){f[0][i], f[1][i], f[2][i], f[3][i],
                                                        f[4][i], f[5][i], f[6][i], f[7][i]};
@@ -106,6 +107,7 @@ PK_INLINE vbox_pair vbox_fetch_pair(pk_box_rows first, const int32_t *first_rows
     if (!first.centers)
         return pair;
     float offsets[3][PK_LANES];
+    PK_NO_UNROLL
     for (int i = 0; i < PK_LANES; i++) {
         PK_UNROLL
         for (int axis = 0; axis < 3; axis++)

@@ -42,6 +42,7 @@ PK_INLINE vbox_pair vbox_read_pair(const pk_view *first, const pk_view *second, 
         return pair;
     float offsets[3][PK_LANES] = {{0}};
     const pk_view from = *first, to = *second;
+    PK_NO_UNROLL
     for (int64_t i = 0; i < pk_min(count, PK_LANES);
          i++, a += from.row_stride, b += to.row_stride) {
         PK_UNROLL

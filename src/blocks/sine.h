@@ -20,6 +20,7 @@ PK_INLINE double pk_wrap_angle(double angle) {
 }
 
 PK_OUT_OF_LINE void pk_wrap_large_angles(float angles[PK_LANES]) {
+    PK_NO_UNROLL
     for (int i = 0; i < PK_LANES; i++)
         if (__builtin_fabsf(angles[i]) > PK_LARGEST_PLAIN_ANGLE)
             angles[i] = (float)pk_wrap_angle(angles[i]);

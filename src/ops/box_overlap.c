@@ -53,6 +53,7 @@ static void measure_queue(const matrix *job, int64_t cloud, pair_queue *queue, i
         vbox_pair pair = vbox_fetch_pair(first, rows, 1, second, columns);
         int64_t values[PK_LANES];
         vf_store_as(values, type, pk_overlap_of(&rule, &pair));
+        PK_NO_UNROLL
         for (int64_t i = 0; i < pk_min(count - at, PK_LANES); i++)
             pk_copy_element(corner + rows[i] * row_stride + columns[i] * step,
                             (const char *)values + i * size, size);

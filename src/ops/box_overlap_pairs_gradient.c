@@ -109,6 +109,7 @@ PK_INLINE void store_rows(const pk_view *view, char *to, const vf fields[7], int
         PK_UNROLL
         for (int field = 0; field < 7; field++)
             vf_store(lanes[field], fields[field]);
+        PK_NO_UNROLL
         for (int64_t i = 0; i < pk_min(count, PK_LANES); i++) {
             PK_UNROLL
             for (int field = 0; field < 7; field++)
@@ -116,6 +117,7 @@ PK_INLINE void store_rows(const pk_view *view, char *to, const vf fields[7], int
         }
         return;
     }
+    PK_NO_UNROLL
     for (int field = 0; field < 7; field++)
         vf_store_elements(to + field * view->channel_stride, view->type, view->row_stride,
                           fields[field], count);

@@ -12,6 +12,7 @@ typedef struct ranking {
 PK_INLINE vm store_wide_keys(uint64_t *keys, const char *scores, int64_t stride, vm valid,
                              int64_t count) {
     int32_t ranked[PK_LANES] = {0};
+    PK_NO_UNROLL
     for (int64_t i = 0; i < pk_min(count, PK_LANES); i++) {
         int64_t bits = *(const pk_any_i64 *)(scores + i * stride), magnitude = bits & INT64_MAX;
         ranked[i] = (vm_bits(valid) >> i & 1) && magnitude <= 0x7ff0000000000000;
