@@ -90,11 +90,25 @@ PK_INLINE void vf_store_as(void *to, pk_type type, vf value) {
     }
 }
 
-/* The slow side of the two functions below, kept out of their callers' loops. */
+/* The slow sides of the two functions after them, kept out of their callers' loops. */
 PK_OUT_OF_LINE void pk_copy_lanes(char *to, int64_t to_stride, const char *from,
                                   int64_t from_stride, int64_t size, int64_t count) {
+#pragma GCC unroll 1
     for (int64_t i = 0; i < pk_min(count, PK_LANES); i++)
         pk_copy_element(to + i * to_stride, from + i * from_stride, size);
+}
+
+PK_OUT_OF_LINE vf vf_load_lanes(const char *from, pk_type type, int64_t stride, int64_t count) {
+    int64_t adjacent[PK_LANES] = {0};
+    pk_copy_lanes((char *)adjacent, pk_size_of(type), from, stride, pk_size_of(type), count);
+    return vf_load_as(adjacent, type);
+}
+
+PK_OUT_OF_LINE void vf_store_lanes(char *to, pk_type type, int64_t stride, vf value,
+                                   int64_t count) {
+    int64_t adjacent[PK_LANES];
+    vf_store_as(adjacent, type, value);
+    pk_copy_lanes(to, stride, (const char *)adjacent, pk_size_of(type), pk_size_of(type), count);
 }
 
 /* The first `count` elements, `stride` bytes apart; `count` is at least 1 and may exceed PK_LANES.
@@ -105,22 +119,17 @@ PK_INLINE vf vf_load_elements(const char *from, pk_type type, int64_t stride, in
         return vf_load_as(from, type);
     if (type == PK_FLOAT32 && stride == size)
         return vf_load_first(from, count);
-    int64_t adjacent[PK_LANES] = {0};
-    pk_copy_lanes((char *)adjacent, size, from, stride, size, count);
-    return vf_load_as(adjacent, type);
+    return vf_load_lanes(from, type, stride, count);
 }
 
 PK_INLINE void vf_store_elements(char *to, pk_type type, int64_t stride, vf value, int64_t count) {
     int64_t size = pk_size_of(type);
-    if (PK_LANES == 1 || (count >= PK_LANES && stride == size)) {
+    if (PK_LANES == 1 || (count >= PK_LANES && stride == size))
         vf_store_as(to, type, value);
-    } else if (type == PK_FLOAT32 && stride == size) {
+    else if (type == PK_FLOAT32 && stride == size)
         vf_store_first(to, value, count);
-    } else {
-        int64_t adjacent[PK_LANES];
-        vf_store_as(adjacent, type, value);
-        pk_copy_lanes(to, stride, (const char *)adjacent, size, size, count);
-    }
+    else
+        vf_store_lanes(to, type, stride, value, count);
 }
 
 #endif
