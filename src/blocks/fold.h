@@ -11,12 +11,12 @@
 
 /* The list of one slot of `to`, with its cloud's part of the other arrays. */
 typedef struct pk_list {
-    int64_t begin, end; /* in the members and weights */
-    int32_t own;        /* the slot's number in its cloud */
-    int64_t slot;       /* and in the batch */
-    const char *cloud;  /* of `from` */
-    int64_t last_entry; /* of this cloud */
-    int64_t first;      /* the slot of `from` that begins this cloud */
+    int64_t begin, end;              /* in the members and weights */
+    int32_t own;                     /* the slot's number in its cloud */
+    int64_t slot;                    /* and in the batch */
+    const char *cloud;               /* of `from` */
+    int64_t first_entry, last_entry; /* of this cloud */
+    int64_t first;                   /* the slot of `from` that begins this cloud */
 } pk_list;
 
 /* Some of a slot's channels, in groups that lie `step` channels apart. */
@@ -41,7 +41,8 @@ PK_INLINE pk_list pk_lists_of(const pk_segments *job, const pk_run *run) {
     pk_batch batch = pk_batch_of(&job->from);
     int64_t end =
         job->starts ? pk_first_item(&job->items, run->cloud + 1) : run->cloud_end * job->length;
-    return (pk_list){.last_entry = end - 1,
+    return (pk_list){.first_entry = job->starts ? pk_first_item(&job->items, run->cloud) : 0,
+                     .last_entry = end - 1,
                      .cloud = pk_cloud_data(&job->from, run->cloud),
                      .first = pk_first_item(&batch, run->cloud) * job->from.samples};
 }
@@ -51,9 +52,8 @@ PK_INLINE void pk_open_list(const pk_segments *job, const pk_run *run, int64_t s
     list->slot = slot;
     list->own = (int32_t)(slot - run->cloud_begin);
     if (job->starts) {
-        int64_t first = pk_first_item(&job->items, run->cloud);
-        list->begin = first + job->starts[slot + run->cloud];
-        list->end = first + job->starts[slot + run->cloud + 1];
+        list->begin = list->first_entry + job->starts[slot + run->cloud];
+        list->end = list->first_entry + job->starts[slot + run->cloud + 1];
     } else {
         list->begin = slot * job->length;
         list->end = list->begin + job->length;
@@ -86,6 +86,10 @@ PK_INLINE int64_t pk_group_at(const pk_columns *at, int i, int64_t channels) {
  * wins a tie, even one at -infinity, and NaN never does. */
 PK_INLINE int64_t pk_entry_at(const pk_list *list, int64_t turn, pk_fold fold) {
     return fold == PK_FOLD_MAX ? list->end - 1 - turn : list->begin + turn;
+}
+
+PK_INLINE int64_t pk_divisor_of(const pk_segments *job, const pk_list *list) {
+    return pk_max(job->counts ? job->counts[list->slot] : list->end - list->begin, 1);
 }
 
 /* Adjacent elements. Fewer 16-bit ones than a vector holds move in pairs, as words. */
@@ -146,8 +150,6 @@ PK_INLINE void pk_fold_floats(const pk_segments *job, const pk_list *list, const
             }
             if (fold == PK_FOLD_WEIGHTED)
                 value = vf_mul(value, vf_splat(((const float *)job->weights)[entry]));
-            if (fold == PK_FOLD_DIVIDED)
-                value /= (float)pk_max(job->counts[list->first + member], 1);
             if (fold == PK_FOLD_WON) {
                 int64_t element = (list->first + member) * channels + at.first + group * at.step;
                 vi chosen = vi_load_first(job->winners + element, lanes);
@@ -161,7 +163,7 @@ PK_INLINE void pk_fold_floats(const pk_segments *job, const pk_list *list, const
     for (int i = 0; i < groups; i++) {
         const int64_t group = pk_group_at(&at, i, channels);
         if (divides)
-            total[i] /= (float)pk_max(length, 1);
+            total[i] /= (float)pk_divisor_of(job, list);
         pk_store_group(at.to + group * at.to_step, type, total[i], lanes);
         if (fold == PK_FOLD_MAX && job->winners)
             vi_store_first(job->winners + list->slot * channels + at.first + group * at.step,
@@ -199,8 +201,6 @@ PK_INLINE void pk_fold_doubles(const pk_segments *job, const pk_list *list, cons
             }
             if (fold == PK_FOLD_WEIGHTED)
                 value = pk_mul_double(value, ((const double *)job->weights)[entry]);
-            if (fold == PK_FOLD_DIVIDED)
-                value /= (double)pk_max(job->counts[list->first + member], 1);
             if (fold == PK_FOLD_WON) {
                 int64_t element = (list->first + member) * channels + at.first + group * at.step;
                 value = job->winners[element] == list->own ? value : 0;
@@ -213,7 +213,7 @@ PK_INLINE void pk_fold_doubles(const pk_segments *job, const pk_list *list, cons
     for (int i = 0; i < groups; i++) {
         const int64_t group = pk_group_at(&at, i, channels);
         if (divides)
-            total[i] /= (double)pk_max(length, 1);
+            total[i] /= (double)pk_divisor_of(job, list);
         *(pk_any_f64 *)(at.to + group * at.to_step) = total[i];
         if (fold == PK_FOLD_MAX && job->winners)
             job->winners[list->slot * channels + at.first + group * at.step] = winner[i];

@@ -13,10 +13,9 @@
 
 typedef enum pk_fold {
     PK_FOLD_SUM = PK_REDUCE_SUM,
-    PK_FOLD_MEAN = PK_REDUCE_MEAN, /* the sum over the length of the list */
+    PK_FOLD_MEAN = PK_REDUCE_MEAN, /* the sum over its count, or the length of the list */
     PK_FOLD_MAX = PK_REDUCE_MAX,   /* ignores NaN, so only NaN gives -infinity; writes `winners` */
     PK_FOLD_WEIGHTED,              /* the sum of each member times its entry in `weights` */
-    PK_FOLD_DIVIDED,               /* the sum of each member over its count: a mean's gradient */
     PK_FOLD_WON, /* the sum where a member's winner is this slot: a maximum's gradient */
 } pk_fold;
 
@@ -35,7 +34,7 @@ typedef struct pk_segments {
     int64_t length;
 
     const void *weights;   /* one for each entry of `members`, of pk_sum_type() */
-    const int32_t *counts; /* one for each slot of `from` */
+    const int32_t *counts; /* for a mean: one for each slot of `to`, or NULL */
 
     /* A C array with an entry for each element. PK_FOLD_MAX writes one shaped like `to`, unless
      * this is NULL: the earliest member that holds the maximum, or -1. PK_FOLD_WON reads one shaped

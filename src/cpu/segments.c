@@ -2,9 +2,11 @@
 #include "blocks/fold.h"
 #include "tiles.h"
 
+#define WIDE 4 /* groups of channels */
+
 /* Results for an output whose channels are apart wait in a tile of this size. */
-#define TILE_SLOTS 256
-#define TILE_BYTES 128
+#define TILE_BYTES (WIDE * 4 * (PK_LANES > 8 ? PK_LANES : 8))
+#define TILE_SLOTS ((32 << 10) / TILE_BYTES)
 
 pk_segments pk_reserve_segments(pk_context *ctx, const pk_view *from, pk_fold fold,
                                 const pk_view *to) {
@@ -22,69 +24,77 @@ PK_INLINE void fold_part(const pk_segments *job, const pk_list *list, char *row,
     pk_fold_list(job, list, at, groups, lanes, type, fold);
 }
 
-/* `to` has adjacent channels, and stands for those from `first` on. */
-PK_INLINE void fold_run(const pk_segments *shared, const pk_run run, const pk_tile to,
-                        int64_t first, pk_type type, pk_fold fold) {
-    const pk_segments job = *shared; /* a copy, which no store can change */
-    const int64_t lanes = pk_lanes_of(type), last_lanes = pk_min(lanes, to.channels);
-    const bool has_wide =
-        pk_size_of(type) >= 4 && (fold == PK_FOLD_SUM || fold == PK_FOLD_WEIGHTED);
-    pk_list list = pk_lists_of(&job, &run);
-    for (int64_t i = 0; i < run.count; i++) {
-        pk_open_list(&job, &run, run.slot + i, &list);
+/* `to` has adjacent channels, and stands for those from `first` on. A wide one has at least WIDE
+ * groups of them, and is folded that many at a time. The last groups may overlap those before. */
+PK_INLINE void fold_run(const pk_segments *job, const pk_run *run, pk_list list, const pk_tile to,
+                        int64_t first, pk_type type, pk_fold fold, bool is_wide) {
+    const int groups = is_wide ? WIDE : 1;
+    const int64_t lanes = is_wide ? pk_lanes_of(type) : pk_min(pk_lanes_of(type), to.channels);
+    const bool takes_most =
+        is_wide && pk_size_of(type) >= 4 && (fold == PK_FOLD_SUM || fold == PK_FOLD_WEIGHTED);
+    for (int64_t i = 0; i < run->count; i++) {
+        pk_open_list(job, run, run->slot + i, &list);
         char *row = to.data + i * to.slot_stride;
         int64_t done = 0;
-        for (; has_wide && done + 8 * lanes <= to.channels; done += 8 * lanes)
-            fold_part(&job, &list, row, first, done, 8, lanes, type, fold);
-        for (; done + 4 * lanes <= to.channels; done += 4 * lanes)
-            fold_part(&job, &list, row, first, done, 4, lanes, type, fold);
-        for (; done < to.channels; done += lanes) /* the last may overlap the one before */
-            fold_part(&job, &list, row, first, pk_min(done, to.channels - last_lanes), 1,
-                      last_lanes, type, fold);
+        for (; takes_most && done + PK_MOST_FOLDED * lanes <= to.channels;
+             done += PK_MOST_FOLDED * lanes)
+            fold_part(job, &list, row, first, done, PK_MOST_FOLDED, lanes, type, fold);
+        for (; done < to.channels; done += groups * lanes)
+            fold_part(job, &list, row, first, pk_min(done, to.channels - groups * lanes), groups,
+                      lanes, type, fold);
     }
 }
 
-PK_INLINE void fold_run_of(const pk_segments *job, const pk_run *run, const pk_tile *to,
-                           int64_t first, pk_type type) {
+PK_INLINE void fold_run_of(const pk_segments *job, const pk_run *run, pk_list list,
+                           const pk_tile to, int64_t first, pk_type type, bool is_wide) {
     if (job->fold == PK_FOLD_MAX)
-        fold_run(job, *run, *to, first, type, PK_FOLD_MAX);
+        fold_run(job, run, list, to, first, type, PK_FOLD_MAX, is_wide);
     else if (job->fold == PK_FOLD_WEIGHTED)
-        fold_run(job, *run, *to, first, type, PK_FOLD_WEIGHTED);
-    else if (job->fold == PK_FOLD_DIVIDED)
-        fold_run(job, *run, *to, first, type, PK_FOLD_DIVIDED);
+        fold_run(job, run, list, to, first, type, PK_FOLD_WEIGHTED, is_wide);
     else if (job->fold == PK_FOLD_WON)
-        fold_run(job, *run, *to, first, type, PK_FOLD_WON);
+        fold_run(job, run, list, to, first, type, PK_FOLD_WON, is_wide);
     else
-        fold_run(job, *run, *to, first, type, PK_FOLD_SUM);
+        fold_run(job, run, list, to, first, type, PK_FOLD_SUM, is_wide);
 }
 
-static void fold_rows(const pk_segments *job, const pk_run *run, const pk_tile *to, int64_t first) {
-    if (job->to.type == PK_FLOAT32)
-        fold_run_of(job, run, to, first, PK_FLOAT32);
-    else if (job->to.type == PK_FLOAT16)
-        fold_run_of(job, run, to, first, PK_FLOAT16);
-    else if (job->to.type == PK_BFLOAT16)
-        fold_run_of(job, run, to, first, PK_BFLOAT16);
+/* Narrow rows of the rarer types share their loops among the folds, to keep the library small. */
+PK_OUT_OF_LINE void fold_rows(const pk_segments *shared, const pk_run slots, const pk_tile to,
+                              int64_t first) {
+    const pk_segments copy = *shared, *job = &copy; /* which no store can change */
+    const pk_run *run = &slots;
+    const pk_list list = pk_lists_of(job, run);
+    const pk_type type = job->to.type;
+    const pk_fold fold = job->fold == PK_FOLD_MEAN ? PK_FOLD_SUM : job->fold;
+    const bool is_wide = to.channels >= WIDE * pk_lanes_of(type);
+    if (type == PK_FLOAT32 && is_wide)
+        fold_run_of(job, run, list, to, first, PK_FLOAT32, true);
+    else if (type == PK_FLOAT32)
+        fold_run_of(job, run, list, to, first, PK_FLOAT32, false);
+    else if (type == PK_FLOAT64 && is_wide)
+        fold_run_of(job, run, list, to, first, PK_FLOAT64, true);
+    else if (type == PK_FLOAT64)
+        fold_run(job, run, list, to, first, PK_FLOAT64, fold, false);
+    else if (type == PK_FLOAT16 && is_wide)
+        fold_run_of(job, run, list, to, first, PK_FLOAT16, true);
+    else if (is_wide)
+        fold_run_of(job, run, list, to, first, PK_BFLOAT16, true);
     else
-        fold_run_of(job, run, to, first, PK_FLOAT64);
+        fold_run(job, run, list, to, first, type == PK_FLOAT16 ? PK_FLOAT16 : PK_BFLOAT16, fold,
+                 false);
 }
 
-PK_PHASE void fold_in_place(const pk_segments *job, pk_span span) {
-    PK_FOR_EACH_RUN (run, &job->to, span, INT64_MAX) {
-        const pk_tile to = pk_tile_of(&job->to, &run);
-        fold_rows(job, &run, &to, 0);
-    }
-}
-
-PK_PHASE void fold_through_tiles(const pk_segments *job, pk_span span) {
-    const int64_t size = pk_size_of(job->to.type), width = pk_elements_in(TILE_BYTES, size);
+PK_PHASE void fold_slots(const pk_segments *job, pk_span span) {
+    const bool in_place = pk_channels_are_adjacent(&job->to);
+    const int64_t size = pk_size_of(job->to.type);
+    const int64_t width = in_place ? job->to.channels : pk_elements_in(TILE_BYTES, size);
     _Alignas(64) char results[TILE_SLOTS * TILE_BYTES];
-    PK_FOR_EACH_RUN (run, &job->to, span, TILE_SLOTS) {
+    PK_FOR_EACH_RUN (run, &job->to, span, in_place ? INT64_MAX : TILE_SLOTS) {
         for (int64_t first = 0; first < job->to.channels; first += width) {
             const pk_tile to = pk_tile_channels(pk_tile_of(&job->to, &run), first, width);
             const pk_tile waiting = {results, to.slots, to.channels, TILE_BYTES, size, size};
-            fold_rows(job, &run, &waiting, first);
-            pk_write_spaced_rows(&to, results, TILE_BYTES);
+            fold_rows(job, run, in_place ? to : waiting, first);
+            if (!in_place)
+                pk_write_spaced_rows(&to, results, TILE_BYTES);
         }
     }
 }
@@ -100,8 +110,5 @@ void pk_reduce_segments(pk_context *ctx, const pk_segments *segments) {
     const int64_t slots = pk_total_slots(&job.to);
     const double length = job.starts ? (double)job.items.total / (double)slots : (double)job.length;
     const double slot_ns = (1 + length) * (1 + 0.07 * (double)job.to.channels);
-    if (pk_channels_are_adjacent(&job.to))
-        PK_LAUNCH(ctx, fold_in_place, &job, slots, slot_ns);
-    else
-        PK_LAUNCH(ctx, fold_through_tiles, &job, slots, slot_ns);
+    PK_LAUNCH(ctx, fold_slots, &job, slots, slot_ns);
 }
