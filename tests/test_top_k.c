@@ -27,9 +27,9 @@ Test(top_k, matches_the_reference_where_most_values_are_filtered_out) {
 }
 
 Test(top_k, any_k) {
-    static const int64_t sizes[][2] = {{3500, 3000}, {700, 3000}, {5000, 520}};
+    static const int64_t sizes[][2] = {{3500, 3000}, {700, 3000}, {5000, 520}, {8400, 8300}};
     FOR_EACH_FORM (form) {
-        const int64_t *size = sizes[form.step % 3];
+        const int64_t *size = sizes[(form.step + form.step / 4) % 4];
         check(patterned_rows(&form.random, one_cloud(2), size[0], form.type,
                              2 * (int64_t)form.step - 2),
               size[1]);

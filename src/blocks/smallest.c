@@ -10,11 +10,43 @@ typedef struct round_job {
     int64_t k, segment, segments;
     int32_t *lists;
     int64_t list_capacity;
+    float *rounded;
+    int64_t rounded_capacity;
 } round_job;
 
+static inline bool is_plain(const pk_view *values) {
+    return values->type == PK_FLOAT32 && values->channel_stride == 4;
+}
+
+/* `type` is a constant. Writes whole vectors. */
+PK_INLINE void round_run(float *to, const char *from, pk_type type, int64_t stride, int64_t count) {
+    int64_t at = 0;
+    const int64_t whole = stride == pk_size_of(type) ? count & -PK_LANES : 0;
+    for (; at < whole; at += PK_LANES)
+        vf_store(to + at, vf_load_as(from + at * pk_size_of(type), type));
+    for (; at < count; at += PK_LANES)
+        vf_store(to + at, vf_load_elements(from + at * stride, type, stride, count - at));
+}
+
+/* Some values of a row as adjacent float32: in place, or else in `room`. */
+PK_OUT_OF_LINE const char *as_floats(const pk_view *view, const char *from, int64_t count,
+                                     float *room) {
+    if (is_plain(view))
+        return from;
+    if (view->type == PK_FLOAT32)
+        round_run(room, from, PK_FLOAT32, view->channel_stride, count);
+    else if (view->type == PK_FLOAT64)
+        round_run(room, from, PK_FLOAT64, view->channel_stride, count);
+    else if (view->type == PK_FLOAT16)
+        round_run(room, from, PK_FLOAT16, view->channel_stride, count);
+    else
+        round_run(room, from, PK_BFLOAT16, view->channel_stride, count);
+    return (const char *)room;
+}
+
 /* Gives `slots` slots of a result the values at the first `count` tags, and then padding. */
-PK_INLINE void write_slots(const round_job *job, const char *values, const int32_t *tags,
-                           int64_t count, int64_t slots, char *to) {
+PK_OUT_OF_LINE void write_slots(const round_job *job, const char *values, const int32_t *tags,
+                                int64_t count, int64_t slots, char *to) {
     const pk_type type = job->from.values.type;
     const int64_t from_stride = job->from.values.channel_stride, size = pk_size_of(type);
     const int64_t to_stride = job->to.values.channel_stride;
@@ -25,21 +57,24 @@ PK_INLINE void write_slots(const round_job *job, const char *values, const int32
 }
 
 PK_INLINE void select_in_segment(const round_job *job, const pk_piece *piece, int64_t row,
-                                 int64_t segment, int32_t *list) {
+                                 int64_t segment, int worker) {
+    int32_t *list = job->lists + 2 * job->list_capacity * worker;
     const pk_view *from = &job->from.values, *to = &job->to.values;
     int64_t begin = segment * job->segment, item = piece->first + row, first = segment * job->k;
-    sieve s = {.length = pk_min(job->segment, job->from.length - begin),
+    sieve s = {.type = from->type,
+               .stride = from->channel_stride,
+               .length = pk_min(job->segment, job->from.length - begin),
                .keys = list,
                .tags = list + job->list_capacity};
     s.k = pk_min(job->k, s.length);
     if (s.k > 0) {
         s.values = pk_row(from, piece->cloud, row) + begin * from->channel_stride;
-        if (from->type == PK_FLOAT32 && from->channel_stride == 4)
-            select_from(s, PK_FLOAT32, 4);
-        else if (PK_LANES > 1 && from->type == PK_FLOAT16 && from->channel_stride == 2)
-            select_from(s, PK_FLOAT16, 2);
-        else
-            select_from(s, from->type, from->channel_stride);
+        if (!PK_ON_GPU) {
+            s.rounded =
+                as_floats(from, s.values, s.length, job->rounded + worker * job->rounded_capacity);
+            s.ahead = job->segments > 1 ? s.length * s.stride : from->row_stride;
+        }
+        select_from(s);
     }
 
     int64_t slots = segment == job->segments - 1 ? job->to.length - first : s.k;
@@ -60,13 +95,12 @@ PK_INLINE void select_in_segment(const round_job *job, const pk_piece *piece, in
 PK_PHASE void select_in_segments(const round_job *job, pk_span span) {
     const pk_batch batch = pk_batch_of(&job->from.values);
     const pk_span rows = {span.begin / job->segments, pk_divide_up(span.end, job->segments), 0};
-    int32_t *list = job->lists + 2 * job->list_capacity * span.worker;
     PK_FOR_EACH_PIECE (piece, &batch, rows) {
         for (int64_t row = piece.begin; row < piece.end; row++) {
             int64_t first = (piece.first + row) * job->segments;
             int64_t end = pk_min(job->segments, span.end - first);
             for (int64_t segment = pk_max(0, span.begin - first); segment < end; segment++)
-                select_in_segment(job, &piece, row, segment, list);
+                select_in_segment(job, &piece, row, segment, span.worker);
         }
     }
 }
@@ -200,7 +234,7 @@ pk_selector pk_reserve_selector(pk_context *ctx, const pk_view *values, int64_t 
     selector.k = k = pk_min(k, length);
 
     /* One lane of a GPU is too slow for a long list, however long the row. */
-    int64_t longest_list = pk_is_gpu(ctx) ? 128 : 512;
+    int64_t longest_list = pk_is_gpu(ctx) ? 128 : 512 * PK_LANES;
     if (k > longest_list) {
         int64_t sorted = pk_is_gpu(ctx) ? length : pk_min(length, REDUCTION * k);
         int key_size = values->type == PK_FLOAT64 ? 8 : 4;
@@ -214,6 +248,9 @@ pk_selector pk_reserve_selector(pk_context *ctx, const pk_view *values, int64_t 
     int64_t lists = pk_workers(ctx, rows * pk_max(1, pk_divide_up(length, segment)));
     selector.list_capacity = sieve_capacity(k);
     selector.lists = pk_reserve(ctx, pk_times(2 * lists, selector.list_capacity), sizeof(int32_t));
+    if (!PK_ON_GPU && !is_plain(&selector.input.values))
+        selector.rounded_capacity = (pk_min(length, segment) + PK_MAX_LANES) & -PK_MAX_LANES;
+    selector.rounded = pk_reserve(ctx, pk_times(lists, selector.rounded_capacity), sizeof(float));
     for (int i = 0; i < 2; i++) {
         length = length > segment ? finalist_count(length, segment, k) : 0;
         selector.finalists[i].values.data =
@@ -229,7 +266,9 @@ void pk_select_smallest(pk_context *ctx, const pk_selector *selector, const pk_s
                      .k = selector->k,
                      .segment = segment_length(ctx, selector->k),
                      .lists = selector->lists,
-                     .list_capacity = selector->list_capacity};
+                     .list_capacity = selector->list_capacity,
+                     .rounded = selector->rounded,
+                     .rounded_capacity = selector->rounded_capacity};
     int64_t rows = pk_total_rows(&job.from.values);
     if (selector->sorts_rows) {
         sort_job sorting = {job, selector->sort_keys, selector->sorter.order};

@@ -23,6 +23,8 @@ typedef struct pk_selector {
     pk_selection finalists[2]; /* of the segments of long rows, in alternate rounds */
     int32_t *lists;            /* keys and tags for each worker */
     int64_t list_capacity;
+    float *rounded; /* CPU: a segment for each worker, unless the values are adjacent float32 */
+    int64_t rounded_capacity;
 } pk_selector;
 
 #define pk_check_selection PK_VARIANT(pk_check_selection)

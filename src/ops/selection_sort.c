@@ -17,17 +17,15 @@ typedef struct replay {
 
 PK_INLINE void copy_run(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                         int64_t size, int64_t count) {
-    int64_t done = 0;
-    if (PK_LANES > 1 && to_stride == size && from_stride == size)
-        for (; done + PK_LANES * 2 <= count; done += PK_LANES * 2)
-            for (int64_t byte = done * size; byte < (done + PK_LANES * 2) * size;
-                 byte += sizeof(vi))
-                vi_store(to + byte, vi_load(from + byte));
-    for (; done < count; done++)
-        pk_copy_element(to + done * to_stride, from + done * from_stride, size);
+    if (!PK_ON_GPU && to_stride == size && from_stride == size) {
+        memcpy(to, from, (size_t)(count * size));
+        return;
+    }
+    for (int64_t i = 0; i < count; i++)
+        pk_copy_element(to + i * to_stride, from + i * from_stride, size);
 }
 
-PK_INLINE void copy_elements(const replay *job, pk_span span) {
+PK_OUT_OF_LINE void copy_elements(const replay *job, pk_span span) {
     const pk_view *from = &job->values, *to = &job->result.values;
     const pk_batch elements = pk_fixed_batch(pk_total_rows(from), from->channels);
     PK_FOR_EACH_PIECE (row, &elements, span) {
