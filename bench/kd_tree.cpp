@@ -41,14 +41,16 @@ void kd_tree_ball_query(pk_view points, pk_view queries, float radius, int k, in
     const Cloud cloud{static_cast<const float *>(points.data), static_cast<size_t>(points.rows)};
     const Tree tree(3, cloud, {static_cast<size_t>(leaf_size)});
     Hits hits{radius * radius, {}};
-    for (int64_t query = 0; query < queries.rows; query++, indices += k) {
+#pragma omp parallel for schedule(dynamic, 64) firstprivate(hits)
+    for (int64_t query = 0; query < queries.rows; query++) {
+        int32_t *found = indices + query * k;
         hits.rows.clear();
         tree.findNeighbors(hits, static_cast<const float *>(queries.data) + 4 * query, {});
         auto first = hits.rows.begin(),
              last = first + std::min<int64_t>(k, hits.rows.end() - first);
         std::nth_element(first, last, hits.rows.end());
         std::sort(first, last);
-        std::fill(std::copy(first, last, indices), indices + k, first == last ? -1 : *first);
+        std::fill(std::copy(first, last, found), found + k, first == last ? -1 : *first);
     }
 }
 
@@ -56,6 +58,7 @@ void kd_tree_nearest_neighbors(pk_view points, pk_view queries, int k, int leaf_
                                int32_t *indices, float *squared_distances) {
     const Cloud cloud{static_cast<const float *>(points.data), static_cast<size_t>(points.rows)};
     const Tree tree(3, cloud, {static_cast<size_t>(leaf_size)});
+#pragma omp parallel for schedule(dynamic, 64)
     for (int64_t query = 0; query < queries.rows; query++)
         tree.knnSearch(static_cast<const float *>(queries.data) + 4 * query, k,
                        reinterpret_cast<uint32_t *>(indices) + query * k,

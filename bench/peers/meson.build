@@ -1,0 +1,15 @@
+# What native.py loads.
+peer_options = {
+  'include_directories': include_directories('..'),
+  'link_args': openmp_link_args,
+  'build_by_default': false,
+}
+peer_parts = [shared_module('support', 'support.c', '../workloads.c',
+                            c_args: baseline_args + openmp_args,
+                            dependencies: [pointkern_shared_dep, scene_dep], kwargs: peer_options)]
+if has_nanoflann
+  peer_parts += shared_module('nanoflann', 'nanoflann.cpp', '../kd_tree.cpp',
+                              cpp_args: baseline_args + openmp_args,
+                              dependencies: pointkern_shared_dep, kwargs: peer_options)
+endif
+alias_target('peers', peer_parts)

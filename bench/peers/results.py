@@ -1,0 +1,86 @@
+"""What a run found, as its JSON file holds it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+SECTIONS = {
+    "main": "The main workloads",
+    "other": "Other operators, types, layouts and sizes",
+    "threads": "Threads",
+    "size": "Ten times the size",
+    "spoiled": "Spoiled inputs",
+    "scans": "Every scan in POINTKERN_DATA",
+}
+
+
+@dataclass
+class PeerResult:
+    name: str
+    setting: str = ""
+    milliseconds: float | None = None
+    problem: str = ""  # why it has no time
+    difference: float = 0  # the share of its result that differs from ours
+    allowed: float = 0
+    reason: str = ""  # for the allowance
+
+    @property
+    def disagrees(self) -> bool:
+        return not self.difference <= self.allowed
+
+
+@dataclass
+class RowResult:
+    operator: str
+    workload: str
+    section: str
+    milliseconds: float
+    floor_milliseconds: float
+    scratch_bytes: int
+    peers: list[PeerResult]
+    measured: str
+    target: str
+    score: float | None
+
+    @property
+    def is_short(self) -> bool:
+        return self.score is not None and self.score < 1
+
+
+@dataclass
+class Results:
+    command: str
+    machine: dict[str, str]
+    has_real_scans: bool
+    versions: dict[str, str] = field(default_factory=dict)
+    missing: dict[str, str] = field(default_factory=dict)  # each package, and why
+    rows: list[RowResult] = field(default_factory=list)
+
+    def worst_first(self, section: str | None = None) -> list[RowResult]:
+        rows = [row for row in self.rows if section in (None, row.section)]
+        return sorted(rows, key=lambda row: (row.score is None, row.score))
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps(asdict(self), indent=1) + "\n")
+
+    @staticmethod
+    def load(path: Path) -> "Results":
+        fields = json.loads(path.read_text())
+        fields["rows"] = [
+            RowResult(**row | {"peers": [PeerResult(**peer) for peer in row["peers"]]})
+            for row in fields["rows"]
+        ]
+        return Results(**fields)
+
+    @staticmethod
+    def join(paths: Sequence[Path]) -> "Results":
+        """Runs on one machine as one. Of two results for a row, the later counts."""
+        joined, *others = map(Results.load, paths)
+        for other in others:
+            joined.versions |= other.versions
+            joined.missing |= other.missing
+            joined.rows += other.rows
+            joined.command += "\n" + other.command
+        joined.rows = list({(row.operator, row.workload): row for row in joined.rows}.values())
+        return joined

@@ -1,0 +1,77 @@
+"""Times contenders in turns, so that a change in the machine's speed touches them all alike."""
+
+import gc
+import resource
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+ROUNDS = 7
+
+# In seconds.
+TURN = 0.006
+ALLOWANCE = 0.4  # after this much, a contender takes no more turns
+CACHES_MATTER = 0.03  # a shorter call is made once before a turn, to take the caches back
+TOO_LONG_TO_REPEAT = 1.5
+FOR_EACH_FAULT = 2e-4  # a call is clean if it lasts this long for each page fault that it had
+
+
+def page_faults() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+
+
+@dataclass
+class Contender:
+    call: Callable[[], Any]
+    enter: Callable[[], None] = lambda: None  # before each turn
+    first: float = 0  # the seconds of the call that gave its result
+    clean: list[float] = field(default_factory=list)
+    faulting: list[float] = field(default_factory=list)  # these count only if none is clean
+
+    def _timed(self) -> tuple[Any, float, list[float]]:
+        """The result, the seconds, and the list that they belong in."""
+        faults, start = page_faults(), perf_counter()
+        result = self.call()
+        seconds = perf_counter() - start
+        is_clean = (page_faults() - faults) * FOR_EACH_FAULT <= seconds
+        return result, seconds, self.clean if is_clean else self.faulting
+
+    def result(self) -> Any:
+        self.enter()
+        result, self.first, samples = self._timed()
+        if self.first > TOO_LONG_TO_REPEAT:
+            samples.append(self.first)
+        return result
+
+    def take_turn(self) -> None:
+        self.enter()
+        if self.fastest < CACHES_MATTER:
+            self.call()
+        end = perf_counter() + TURN
+        while True:
+            seconds, samples = self._timed()[1:]
+            samples.append(seconds)
+            if perf_counter() > end:
+                break
+
+    @property
+    def fastest(self) -> float:
+        return min(self.clean or self.faulting or [self.first])
+
+    @property
+    def milliseconds(self) -> float:
+        return 1000 * median(self.clean or self.faulting)
+
+
+def alternate(contenders: Sequence[Contender], rounds: int) -> None:
+    allowance = ALLOWANCE * max(1, rounds / ROUNDS)
+    gc.disable()
+    try:
+        for _ in range(rounds):
+            for contender in contenders:
+                if sum(contender.clean) < allowance and sum(contender.faulting) < 10 * allowance:
+                    contender.take_turn()
+    finally:
+        gc.enable()
