@@ -5,7 +5,7 @@ offload_headers = include_directories('.')
 offload_sources = files(
   'gather.c',
   'gpu.c',
-  'sampler.c',
+  'order.c', 'sampler.c',
   'segments.c',
   'sort.c',
   'stage.c',

@@ -73,7 +73,6 @@ PK_INLINE vi vi_min(vi a, vi b) { return (vi)_mm256_min_epi32((__m256i)a, (__m25
 PK_INLINE vi vi_max(vi a, vi b) { return (vi)_mm256_max_epi32((__m256i)a, (__m256i)b); }
 PK_INLINE vd vd_min(vd a, vd b) { return _mm256_min_pd(a, b); }
 PK_INLINE vd vd_max(vd a, vd b) { return _mm256_max_pd(a, b); }
-PK_INLINE vf vf_sqrt(vf value) { return _mm256_sqrt_ps(value); }
 
 PK_INLINE vi vi_permute(vi value, vi index) {
 #ifdef __clang__
@@ -83,10 +82,11 @@ PK_INLINE vi vi_permute(vi value, vi index) {
 #endif
 }
 
-/* Entry `bits` lists the set bits' positions, four bits each. A table, because PEXT takes hundreds
- * of cycles on AMD processors before Zen 3. */
-#define PK_PLACE(bits, lane)                                                                       \
-    ((((bits) >> (lane)) & 1U) * (lane) << 4 * __builtin_popcount((bits) & ((1U << (lane)) - 1)))
+/* Entry `bits` lists the set bits' positions and then, downwards, the others', four bits each. A
+ * table, because PEXT takes hundreds of cycles on AMD processors before Zen 3. */
+#define PK_BEFORE(bits, lane) __builtin_popcount((bits) & ((1U << (lane)) - 1))
+#define PK_PLACE(b, lane)                                                                          \
+    (lane##U << 4 * ((b) >> (lane)&1 ? PK_BEFORE(b, lane) : 7 - PK_BEFORE(~(b), lane)))
 #define PK_ORDER_1(b)                                                                              \
     (PK_PLACE(b, 1) | PK_PLACE(b, 2) | PK_PLACE(b, 3) | PK_PLACE(b, 4) | PK_PLACE(b, 5) |          \
      PK_PLACE(b, 6) | PK_PLACE(b, 7))
@@ -95,12 +95,14 @@ PK_INLINE vi vi_permute(vi value, vi index) {
 #define PK_ORDER_64(b)                                                                             \
     PK_ORDER_16(b), PK_ORDER_16((b) + 16), PK_ORDER_16((b) + 32), PK_ORDER_16((b) + 48)
 
-PK_INLINE vi vi_compress(vi value, unsigned bits) {
+PK_INLINE vi vi_partition(vi value, unsigned bits) {
     static const uint32_t orders[256] = {PK_ORDER_64(0), PK_ORDER_64(64), PK_ORDER_64(128),
                                          PK_ORDER_64(192)};
     vu order = ((vu){0} + orders[bits]) >> (vu)(vi_iota() * 4);
     return (vi)_mm256_permutevar8x32_epi32((__m256i)value, (__m256i)order);
 }
+
+PK_INLINE vi vi_compress(vi value, unsigned bits) { return vi_partition(value, bits); }
 
 /* Transposes the 4 x 4 block in each 128-bit half. */
 PK_INLINE void transpose_quads(const vi in[4], vi out[4]) {

@@ -52,7 +52,6 @@ PK_INLINE vi vi_min(vi a, vi b) { return (vi)_mm512_min_epi32((__m512i)a, (__m51
 PK_INLINE vi vi_max(vi a, vi b) { return (vi)_mm512_max_epi32((__m512i)a, (__m512i)b); }
 PK_INLINE vd vd_min(vd a, vd b) { return _mm512_min_pd(a, b); }
 PK_INLINE vd vd_max(vd a, vd b) { return _mm512_max_pd(a, b); }
-PK_INLINE vf vf_sqrt(vf value) { return _mm512_sqrt_ps(value); }
 
 PK_INLINE vi vi_permute(vi value, vi index) {
 #ifdef __clang__
@@ -66,6 +65,12 @@ PK_INLINE vi vi_permute(vi value, vi index) {
  * own input, because the zeroing form waits for its destination's old value there. */
 PK_INLINE vi vi_compress(vi value, unsigned bits) {
     return (vi)_mm512_mask_compress_epi32((__m512i)value, (vm)bits, (__m512i)value);
+}
+
+PK_INLINE vi vi_partition(vi value, unsigned bits) {
+    vi others = vi_permute(vi_compress(vi_iota(), ~bits), PK_LANES - 1 - vi_iota());
+    return vi_permute(
+        value, (vi)_mm512_mask_compress_epi32((__m512i)others, (vm)bits, (__m512i)vi_iota()));
 }
 
 /* Transposes the 4 x 4 block in each 128-bit quarter. */

@@ -61,19 +61,21 @@ PK_INLINE vi vi_min(vi a, vi b) { return (vi)vminq_s32((int32x4_t)a, (int32x4_t)
 PK_INLINE vi vi_max(vi a, vi b) { return (vi)vmaxq_s32((int32x4_t)a, (int32x4_t)b); }
 PK_INLINE vd vd_min(vd a, vd b) { return (vd)vminq_f64((float64x2_t)a, (float64x2_t)b); }
 PK_INLINE vd vd_max(vd a, vd b) { return (vd)vmaxq_f64((float64x2_t)a, (float64x2_t)b); }
-PK_INLINE vf vf_sqrt(vf value) { return (vf)vsqrtq_f32((float32x4_t)value); }
 
 PK_INLINE vi vi_permute(vi value, vi index) {
     return (vi)vqtbl1q_u8((uint8x16_t)value, (uint8x16_t)(index * 0x04040404 + 0x03020100));
 }
 
-PK_INLINE vi vi_compress(vi value, unsigned bits) {
+PK_INLINE vi vi_partition(vi value, unsigned bits) {
     enum { A = 0x03020100, B = 0x07060504, C = 0x0b0a0908, D = 0x0f0e0d0c }; /* each lane's bytes */
-    static const vi orders[16] = {{A},    {A},       {B},       {A, B},      {C},    {A, C},
-                                  {B, C}, {A, B, C}, {D},       {A, D},      {B, D}, {A, B, D},
-                                  {C, D}, {A, C, D}, {B, C, D}, {A, B, C, D}};
+    static const vi orders[16] = {{A, B, C, D}, {A, B, C, D}, {B, A, C, D}, {A, B, C, D},
+                                  {C, A, B, D}, {A, C, B, D}, {B, C, A, D}, {A, B, C, D},
+                                  {D, A, B, C}, {A, D, B, C}, {B, D, A, C}, {A, B, D, C},
+                                  {C, D, A, B}, {A, C, D, B}, {B, C, D, A}, {A, B, C, D}};
     return (vi)vqtbl1q_u8((uint8x16_t)value, (uint8x16_t)orders[bits]);
 }
+
+PK_INLINE vi vi_compress(vi value, unsigned bits) { return vi_partition(value, bits); }
 
 PK_INLINE void vi_transpose(vi rows[PK_LANES]) {
     int64x2_t even01 = (int64x2_t)vtrn1q_s32((int32x4_t)rows[0], (int32x4_t)rows[1]);

@@ -61,9 +61,6 @@ PK_INLINE vf vf_max(vf a, vf b) { return a > b ? a : b; }
 PK_INLINE vi vi_min(vi a, vi b) { return a < b ? a : b; }
 PK_INLINE vi vi_max(vi a, vi b) { return a > b ? a : b; }
 
-/* The builtin, because Clang turns sqrtf() into an approximation on NVIDIA GPUs. */
-PK_INLINE vf vf_sqrt(vf value) { return __builtin_sqrtf(value); }
-
 /* Rounds towards zero; `value` must fit an int32. */
 PK_INLINE vi vf_truncate(vf value) { return (vi)value; }
 PK_INLINE vf vi_to_float(vi value) { return (vf)value; }
@@ -79,6 +76,9 @@ PK_INLINE vi vi_compress(vi value, unsigned bits) {
     (void)bits;
     return value;
 }
+
+/* The same, with the other lanes following in any order. */
+PK_INLINE vi vi_partition(vi value, unsigned bits) { return vi_compress(value, bits); }
 
 /* Two words in each lane, ordered by the high word and then the low one. Neither is negative, and
  * the high one is below 0x7ff00000, so that wide backends can compare a pair as a double. */

@@ -88,6 +88,15 @@ PK_INLINE vf vf_select(vm mask, vf yes, vf no) {
     return vf_from_bits(vi_select(mask, vf_bits(yes), vf_bits(no)));
 }
 
+/* 1 where the mask is set, else 0. */
+PK_INLINE vi vm_ones(vm mask) {
+#if PK_LANES == 4 || PK_LANES == 8 /* where a mask is a vector */
+    return -mask;
+#else
+    return vi_select(mask, vi_splat(1), vi_splat(0));
+#endif
+}
+
 /* Arithmetic */
 
 /* Every product that feeds a sum or a difference goes through this: see pk_mul(). */
@@ -131,6 +140,13 @@ PK_INLINE int32_t vi_reduce_add(vi value) {
     return vi_first(value);
 }
 
+PK_INLINE int32_t vi_reduce_or(vi value) {
+    PK_UNROLL
+    for (int step = PK_LANES / 2; step > 0; step /= 2)
+        value |= vi_swap_lanes(value, step);
+    return vi_first(value);
+}
+
 PK_INLINE int32_t vi_reduce_min(vi value) {
     PK_UNROLL
     for (int step = PK_LANES / 2; step > 0; step /= 2)
@@ -138,7 +154,12 @@ PK_INLINE int32_t vi_reduce_min(vi value) {
     return vi_first(value);
 }
 
-PK_INLINE int32_t vi_reduce_max(vi value) { return ~vi_reduce_min(~value); }
+PK_INLINE int32_t vi_reduce_max(vi value) {
+    PK_UNROLL
+    for (int step = PK_LANES / 2; step > 0; step /= 2)
+        value = vi_max(value, vi_swap_lanes(value, step));
+    return vi_first(value);
+}
 
 /* No lane may be NaN. */
 PK_INLINE float vf_reduce_min(vf value) {

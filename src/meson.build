@@ -56,6 +56,7 @@ backend_sources = files(
 cpu_sources = files(
   'cpu/entries.c',
   'cpu/gather.c',
+  'cpu/order.c',
   'cpu/sampler.c',
   'cpu/segments.c',
   'cpu/sort.c',

@@ -5,9 +5,9 @@
 #include "blocks/bind.h"
 #include "blocks/elements.h"
 #include "blocks/network.h"
+#include "blocks/order.h"
 #include "blocks/sort.h"
 #include "blocks/spread.h"
-#include "blocks/tree.h"
 #include "support/table.h"
 
 #define QUOTE_(text) #text
@@ -49,6 +49,14 @@ PRIMITIVE_TEST(compress_keeps_the_chosen_lanes_in_order) {
         for (int i = 0; i < PK_LANES; i++)
             expect(!(bits >> i & 1) || list[kept++] == i + 5);
         expect(length == kept);
+
+        vi parted = vi_partition(vi_iota(), bits);
+        unsigned seen = 0;
+        for (int i = 0; i < PK_LANES; i++) {
+            seen |= 1U << lane(parted, i);
+            expect(i >= kept || lane(parted, i) + 5 == list[i]);
+        }
+        expect(seen == PK_ALL_LANES);
     }
 }
 
@@ -92,7 +100,6 @@ PRIMITIVE_TEST(nan_and_rounding_follow_one_rule) {
     expect(vf_first(vf_max(nan, one)) == 1 && isnan(vf_first(vf_max(one, nan))));
     expect(!vm_any(vf_lt(nan, one) | vf_le(nan, one) | vf_eq(nan, nan) | vf_is_finite(nan)));
     expect(vi_first(vf_floor(vf_splat(-0.25F))) == -1 && vi_first(vf_floor(-one)) == -1);
-    expect(vf_first(vf_sqrt(one + 1)) == 0x1.6a09e6p0F);
     const float ascending[] = {-INFINITY, -1, -0x1p-149F, 0, 0x1p-149F, 1, INFINITY, -NAN};
     for (int i = 1; i < LENGTH(ascending); i++)
         expect(vi_first(vf_sort_key(vf_splat(ascending[i - 1]))) <
@@ -181,33 +188,49 @@ PRIMITIVE_TEST(a_spread_ignores_nan_padding_and_outliers) {
     }
 }
 
-/* Points beyond its cells would all share the outermost ones: right, but several times slower. */
-PRIMITIVE_TEST(a_curve_covers_its_cloud_on_every_axis) {
-    enum { ROWS = 2000 };
+/* Whether some axis has all of the first `half` places at or below all of those after them. */
+static bool is_split(pk_planes points, int64_t half, int64_t count) {
+    bool split = false;
+    for (int axis = 0; axis < 3; axis++) {
+        float highest = -INFINITY, lowest = INFINITY;
+        for (int64_t i = 0; i < count; i++)
+            if (i < half)
+                highest = fmaxf(highest, pk_plane(points, axis)[i]);
+            else
+                lowest = fminf(lowest, pk_plane(points, axis)[i]);
+        split |= highest <= lowest;
+    }
+    return split;
+}
+
+/* Any order gives the right neighbors, so no operator's test would notice a bad one. */
+PRIMITIVE_TEST(an_order_splits_each_range_exactly) {
+    enum { ROWS = 2003 };
     static float points[ROWS][3];
     rng source = {1};
     pk_context *ctx = NULL;
     cr_assert_eq(pk_create(NULL, &ctx), PK_OK);
-    for (int round = 0; round < 20; round++) {
-        const double widths[3] = {10, random_between(&source, 1, 20),
-                                  random_between(&source, 1, 20)};
-        for (int i = 0; i < 3 * ROWS; i++)
-            points[i / 3][i % 3] = (float)random_between(&source, 0, widths[i % 3]);
+    for (int round = 0; round < 6; round++) {
+        for (int i = 0; i < 3 * ROWS; i++) { /* clusters far apart; in odd rounds, with ties */
+            double value = random_between(&source, -round - 1, round + 1);
+            points[i / 3][i % 3] = (float)((round % 2 ? floor(value) : value) + i / 3 % 4 * 1e4);
+        }
         const pk_view view = pk_points(points, ROWS, sizeof *points);
-        pk_tree tree;
+        pk_ordered order;
         pk_begin_call(ctx, "test");
         do {
             pk_packed packed = pk_reserve_packed(ctx, &view);
-            tree = pk_reserve_tree(ctx, &packed);
+            order = pk_reserve_order(ctx, &packed);
         } while (pk_reserve_again(ctx));
         cr_assert(pk_start(ctx));
-        pk_pack(ctx, &tree.points, NULL, NULL);
-        pk_build_tree(ctx, &tree, 13);
-        const pk_curve *curve = tree.curves;
-        for (int axis = 0; axis < 3; axis++) {
-            double high = curve->low[axis] + ldexp(1, curve->bits[axis]) / curve->scale;
-            expect(curve->low[axis] <= 0 && high >= widths[axis]);
-        }
+        pk_pack(ctx, &order.points, NULL, NULL);
+        pk_order_points(ctx, &order, PK_LANES);
+        for (int64_t half = PK_LANES; half < ROWS; half *= 2)
+            for (int64_t at = 0; at < ROWS; at += 2 * half)
+                expect(
+                    is_split(pk_planes_from(order.sorted, at), half, pk_min(2 * half, ROWS - at)));
+        for (int64_t at = 0; at < pk_divide_up(ROWS, PK_LANES) * PK_LANES; at++)
+            expect(order.rows[at] != PK_NO_ROW || at >= ROWS / PK_LANES * PK_LANES);
     }
     pk_destroy(ctx);
 }

@@ -15,7 +15,7 @@ static table check(table source, sample_measure by, batch samples, table *starts
 }
 
 /* Enough that every CPU backend builds its tree. */
-enum { MANY_POINTS = 1100, MANY_SAMPLES = 130 };
+enum { MANY_POINTS = 1100, MANY_SAMPLES = 170 };
 
 Test(farthest_sample, small_clouds_match_the_reference_until_they_run_out) {
     static const int64_t sizes[] = {0, 1, 3, 4, 7, 8, 9, 16, 17, 33, 65};
@@ -55,6 +55,11 @@ Test(farthest_sample, all_of_a_cloud_with_duplicates_gives_each_index_once) {
         seen[(int)picks.values[i]] = true;
     }
     cr_assert(picks.values[2048] == -1 && picks.values[2049] == -1);
+}
+
+Test(farthest_sample, a_lattice_where_hundreds_of_points_tie_for_the_farthest) {
+    table points = lattice_with_pile(is_quick() ? 11 : 16);
+    check(points, BY_POINTS, points.batch, NULL);
 }
 
 Test(farthest_sample, points_near_the_origin_are_sampled_like_any_other) {

@@ -18,7 +18,8 @@ Test(nearest_neighbors, matches_the_reference_around_each_lane_count_and_level) 
     FOR_EACH_FORM (form) {
         for (int i = form.step % 2; i < LENGTH(sizes); i += 2) {
             table points = random_points(&form.random, batch_for(&form, sizes[i], 0), form.type, 2);
-            table queries = random_points(&form.random, batch_for(&form, 19, 1), form.type, 3);
+            table queries = random_points(&form.random, batch_for(&form, 1 + 7 * i + form.step, 1),
+                                          form.type, 3);
             check(points, queries, ks[(i + form.step) % LENGTH(ks)], i % 3 ? 0 : 0.75F);
         }
     }
@@ -52,6 +53,11 @@ Test(nearest_neighbors, identical_points_and_extreme_scales) {
               random_points(&source, one_cloud(30), PK_FLOAT32, i < 5 ? scales[i] : 1), 5, 0);
     check(new_table(fixed_batch(0, 0), 3, PK_FLOAT32), new_table(fixed_batch(0, 0), 3, PK_FLOAT32),
           2, 0);
+}
+
+Test(nearest_neighbors, a_sorted_lattice_with_a_pile_against_itself) {
+    table points = lattice_with_pile(is_quick() ? 9 : 14);
+    check(points, points, 7, 0);
 }
 
 Test(nearest_neighbors, map_coordinates_give_the_neighbors_of_the_origin) {

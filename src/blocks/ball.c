@@ -36,7 +36,7 @@ PK_INLINE int64_t count_up_to(const probe *p, int32_t limit) {
     vi above = vi_splat(0);
     int64_t at = 0;
     for (; at < p->count; at += PK_LANES)
-        above += vi_select(vi_lt(vi_splat(limit), vi_load(p->hits + at)), vi_splat(1), vi_splat(0));
+        above += vm_ones(vi_lt(vi_splat(limit), vi_load(p->hits + at)));
     return at - vi_reduce_add(above);
 }
 
@@ -177,7 +177,7 @@ PK_INLINE void aim_probe(probe *p, pk_planes queries, int64_t item) {
 PK_INLINE probe make_probe(const search_job *job, pk_planes points, int64_t cloud, int worker) {
     const pk_ball *ball = &job->ball;
     int64_t first = pk_first_item(&job->search.grid.points.batch, cloud);
-    return (probe){.points = {points.x + first, points.y + first, points.z + first},
+    return (probe){.points = pk_planes_from(points, first),
                    .at_least = vf_splat(ball->at_least),
                    .below = vf_splat(ball->below),
                    .or_zero = vi_eq(vi_splat(ball->or_zero), vi_splat(true)),

@@ -25,6 +25,10 @@ PK_INLINE float *pk_plane(pk_planes planes, int axis) {
     return axis == 0 ? planes.x : axis == 1 ? planes.y : planes.z;
 }
 
+PK_INLINE pk_planes pk_planes_from(pk_planes planes, int64_t first) {
+    return (pk_planes){planes.x + first, planes.y + first, planes.z + first};
+}
+
 PK_INLINE vxyz vxyz_load(pk_planes planes, int64_t at) {
     return (vxyz){vf_load(planes.x + at), vf_load(planes.y + at), vf_load(planes.z + at)};
 }

@@ -30,7 +30,7 @@ typedef struct pk_sampler {
     /* The CPU's schedule. */
     bool uses_tree;
     pk_tree tree;
-    struct pk_reach *reaches;
+    int32_t *farthest, *lists[2];
     /* The GPU's. */
     pk_candidate *candidates;
 } pk_sampler;
@@ -58,7 +58,8 @@ typedef struct pk_sweep {
 } pk_sweep;
 
 PK_INLINE pk_sweep pk_sweep_of(const pk_sampler *sampler, int64_t cloud) {
-    int64_t first = pk_first_item(&sampler->batch, cloud), place = pk_first_place(first, cloud);
+    int64_t first = pk_first_item(&sampler->batch, cloud),
+            place = pk_first_place(&sampler->batch, cloud);
     return (pk_sweep){sampler,
                       cloud,
                       first,

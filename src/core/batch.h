@@ -59,19 +59,28 @@ PK_INLINE int64_t pk_cloud_of(const pk_batch *batch, int64_t item) {
     return low;
 }
 
-/* Of the caller's view, whose offsets are on the host. */
-static inline int64_t pk_largest_cloud(const pk_view *view) {
-    const pk_batch batch = pk_batch_of(view);
-    int64_t most = batch.rows;
-    for (int64_t cloud = 0; batch.offsets && cloud < batch.clouds; cloud++)
-        most = pk_max(most, pk_cloud_rows(&batch, cloud));
+/* The offsets must be on the host, as those of the caller's views are. */
+static inline int64_t pk_largest_of(const pk_batch *batch) {
+    int64_t most = batch->rows;
+    for (int64_t cloud = 0; batch->offsets && cloud < batch->clouds; cloud++)
+        most = pk_max(most, pk_cloud_rows(batch, cloud));
     return most;
 }
 
+static inline int64_t pk_largest_cloud(const pk_view *view) {
+    const pk_batch batch = pk_batch_of(view);
+    return pk_largest_of(&batch);
+}
+
 /* Numbers the blocks of `size` rows so that each cloud starts a new one. A cloud's last number may
- * have no rows. `cloud` may equal batch->clouds, which gives their count. */
+ * have no rows. */
 PK_INLINE int64_t pk_first_block(const pk_batch *batch, int64_t cloud, int64_t size) {
     return pk_first_item(batch, cloud) / size + cloud;
+}
+
+/* Reads no offsets, so it serves for sizing scratch. */
+PK_INLINE int64_t pk_all_blocks(const pk_batch *batch, int64_t size) {
+    return batch->total / size + batch->clouds;
 }
 
 PK_INLINE int64_t pk_cloud_of_block(const pk_batch *batch, int64_t block, int64_t size) {

@@ -31,7 +31,8 @@ PK_PHASE void fill_tiles(const tiling *job, pk_span span) {
     const pk_view *features = &job->sampler.source;
     PK_FOR_EACH_PIECE (piece, &job->sampler.batch, span) {
         for (int64_t row = piece.begin; row < piece.end; row++) {
-            float *tiled = pk_tiled(&job->sampler, pk_first_place(piece.first, piece.cloud) + row);
+            float *tiled =
+                pk_tiled(&job->sampler, pk_first_place(&job->sampler.batch, piece.cloud) + row);
             bool finite = true;
             for (int64_t channel = 0; channel < features->channels; channel++) {
                 double value = feature_at(features, piece.cloud, row, channel);
@@ -75,7 +76,7 @@ static pk_status sample(pk_context *ctx, pk_measure measure, const char *name,
         sampler->starts = starts.data;
         fault = pk_reserve(ctx, 1, sizeof *fault);
 
-        int64_t places = pk_first_place(sampler->batch.total, source->clouds);
+        int64_t places = pk_all_places(&sampler->batch);
         sampler->nearest = pk_reserve(ctx, places, sizeof(float));
         if (measure == PK_BY_FEATURES) {
             sampler->tiles = pk_reserve(ctx, pk_times(places, source->channels), sizeof(float));

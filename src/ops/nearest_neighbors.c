@@ -1,6 +1,5 @@
-/* k nearest neighbors. The queries are sorted along the tree's curve, so that a packet of them,
- * one in each lane, wants mostly the same points and can share one walk of the tree. The leaves
- * beside the queries on the curve come first, and give each a bound for the walk.
+/* k nearest neighbors. The queries are ordered as the tree's points are, so that a packet of them,
+ * one in each lane, wants mostly the same points and can share one walk of the tree.
  *
  * Distances are handled as their bits, which order as they do, with NaN above infinity. */
 #include "blocks/ranking.h"
@@ -14,9 +13,7 @@
 
 typedef struct search {
     pk_tree tree;
-    pk_packed queries;
-    int32_t *keys; /* of the queries */
-    pk_sorter sorter;
+    pk_ordered queries;
     int64_t k, length;
     int32_t limit; /* a neighbor's distance is below this */
     int32_t *indices;
@@ -30,24 +27,9 @@ typedef struct packet {
     pk_ranking ranking; /* of (distance, row) */
     int64_t last;       /* the rank of the last neighbor wanted */
     vi limit, bound, bound_row;
-    vi first_seed, last_seed; /* the leaves that each lane has had scanned before the walk */
 } packet;
 
 PK_INLINE int64_t list_room(int64_t length) { return 2 * length + STRETCH + 8; }
-
-PK_PHASE void place_queries(const search *job, pk_span span) {
-    pk_place_on_curves(&job->tree, &job->queries, job->keys, span);
-}
-
-/* For each lane, the first of the cloud's keys that is not below the lane's, or the last. */
-PK_INLINE vi find_on_curve(const int32_t *sorted_keys, int64_t count, vi key) {
-    vi place = vi_splat(0);
-    for (int64_t left = count; left > 1; left -= left / 2) {
-        vi middle = place + (int32_t)(left / 2);
-        place = vi_select(vi_lt(vi_gather(sorted_keys, middle - 1), key), middle, place);
-    }
-    return place;
-}
 
 PK_INLINE vi distance_bits(vf distance) { return vf_bits(distance) & INT32_MAX; }
 
@@ -66,35 +48,20 @@ PK_INLINE void scan_leaf(packet *p, const pk_cloud_tree *tree, int64_t leaf) {
     for (int64_t begin = leaf * PK_LEAF; begin < (leaf + 1) * PK_LEAF; begin += STRETCH) {
         const vxyz queries = p->queries;
         const vf bound = vf_from_bits(vi_min(p->bound, vf_bits(vf_splat(INFINITY))));
-        unsigned wanted = 0;
+        vi within = vi_splat(0);
         vf distances[STRETCH];
         PK_UNROLL
-        for (int i = 0; i < STRETCH; i++) {
+        for (int i = STRETCH - 1; i >= 0; i--) {
             distances[i] = pk_squared_distance(vxyz_splat(tree->sorted, begin + i), queries);
-            wanted |= (unsigned)vm_any(vf_le(distances[i], bound)) << i;
+            within = within + within + vm_ones(vf_le(distances[i], bound));
         }
-        for (; wanted; wanted &= wanted - 1) {
+        for (unsigned wanted = (unsigned)vi_reduce_or(within); wanted; wanted &= wanted - 1) {
             int i = __builtin_ctz(wanted);
             vi distance = vi_min(distance_bits(distances[i]), vi_splat(BEYOND_INFINITY));
             pk_offer(&p->ranking, vpair_join(distance, vi_splat(tree->rows[begin + i])));
         }
         tighten(p, p->ranking.length);
     }
-}
-
-/* Each lane's seeds hold enough points to bound it. The lanes ascend along the curve. */
-PK_INLINE void scan_seeds(packet *p, const pk_cloud_tree *tree, vi places) {
-    const int32_t last_place = (int32_t)(tree->count - 1), wanted = (int32_t)p->last;
-    vi first = vi_max(vi_min(places - wanted / 2, vi_splat(last_place - wanted)), vi_splat(0));
-    p->first_seed = first >> PK_LEAF_BITS;
-    p->last_seed = vi_min(first + wanted, vi_splat(last_place)) >> PK_LEAF_BITS;
-    int32_t firsts[PK_LANES], lasts[PK_LANES];
-    vi_store(firsts, p->first_seed);
-    vi_store(lasts, p->last_seed);
-    for (int64_t lane = 0, leaf = 0; lane < PK_LANES; lane++)
-        for (leaf = pk_max(leaf, firsts[lane]); leaf <= lasts[lane]; leaf++)
-            scan_leaf(p, tree, leaf);
-    tighten(p, 1);
 }
 
 PK_INLINE vf gap(vf low, vf high, const float *other_low, const float *other_high) {
@@ -125,46 +92,82 @@ PK_INLINE bool any_lane_wants(const packet *p, const pk_node *node, int child) {
     vxyz high = {vf_splat(node->high[0][child]), vf_splat(node->high[1][child]),
                  vf_splat(node->high[2][child])};
     vi distance = distance_bits(pk_distance_to_box(p->queries, low, high));
-    return vm_any(
-        vi_lt(distance, p->bound) |
-        (vi_eq(distance, p->bound) & vi_lt(vi_splat(node->lowest_row[child]), p->bound_row)));
+    return node->lowest_row[child] != PK_NO_ROW &&
+           vm_any(vi_lt(distance, p->bound) |
+                  (vi_eq(distance, p->bound) &
+                   vi_lt(vi_splat(node->lowest_row[child]), p->bound_row)));
 }
 
-PK_INLINE bool is_seed(const packet *p, int64_t leaf) {
-    vi leaves = vi_splat((int32_t)leaf);
-    return vm_any(vm_not(vi_lt(leaves, p->first_seed) | vi_lt(p->last_seed, leaves)));
+/* The child nearest to the middle of the packet. Of boxes that overlap there, the smallest. */
+PK_INLINE int nearest_child(const packet *p, const pk_node *node) {
+    const vf half = vf_splat(0.5F);
+    const vxyz middle = {vf_mul(p->low.x + p->high.x, half), vf_mul(p->low.y + p->high.y, half),
+                         vf_mul(p->low.z + p->high.z, half)};
+    vi least = vi_splat(INT32_MAX);
+    PK_UNROLL
+    for (int i = 0; i < PK_FANOUT; i += PK_LANES) {
+        vxyz low = pk_corners(node->low, i), high = pk_corners(node->high, i);
+        vf distance = pk_distance_to_box(middle, low, high) +
+                      vf_mul(pk_squared_distance(low, high), vf_splat(0x1p-20F));
+        least = vi_min(least, (distance_bits(distance) & -PK_FANOUT) | (vi_iota() + i));
+    }
+    return vi_reduce_min(least) & (PK_FANOUT - 1);
 }
 
+/* Bit i of the result is bit i ^ first. */
+PK_INLINE unsigned flip_bits(unsigned bits, int first) {
+    PK_UNROLL
+    for (int step = 1; step < PK_FANOUT; step *= 2) {
+        unsigned lower = 0xffffU / ((1U << step) + 1);
+        bits = first & step ? (bits & lower) << step | (bits >> step & lower) : bits;
+    }
+    return bits;
+}
+
+/* A node's nearest child goes first, and bounds the others. Those follow in the order of `child ^
+ * first`, which is its sibling, then its cousins, and so on outwards. */
 PK_INLINE void walk_tree(packet *p, const pk_cloud_tree *tree) {
-    unsigned pending[PK_MAX_LEVELS];
+    enum { UNOPENED = 1 << PK_FANOUT };
+    unsigned pending[PK_MAX_LEVELS], firsts = 0;
     int level = tree->levels - 1;
     int64_t index = 0;
-    pending[level] = open_node(p, tree->nodes + tree->level_start[level]);
-    while (level < tree->levels) {
-        if (!pending[level]) {
-            level++;
-            index /= PK_FANOUT;
-            continue;
+    for (bool entering = true; level < tree->levels;) {
+        const pk_node *node = tree->nodes + tree->level_start[level] + index;
+        int child;
+        if (entering) {
+            child = nearest_child(p, node);
+            firsts = firsts << PK_FANOUT_BITS | (unsigned)child;
+            pending[level] = UNOPENED;
+            entering = false;
+        } else {
+            const int first = (int)(firsts % PK_FANOUT);
+            if (pending[level] == UNOPENED)
+                pending[level] = flip_bits(open_node(p, node), first) & ~1U;
+            if (!pending[level]) {
+                level++;
+                index /= PK_FANOUT;
+                firsts /= PK_FANOUT;
+                continue;
+            }
+            child = __builtin_ctz(pending[level]) ^ first;
+            pending[level] &= pending[level] - 1;
         }
-        int child = __builtin_ctz(pending[level]);
-        int64_t below = index * PK_FANOUT + child;
-        pending[level] &= pending[level] - 1;
-        if (!any_lane_wants(p, tree->nodes + tree->level_start[level] + index, child))
+        if (!any_lane_wants(p, node, child))
             continue;
-        if (level > 0) {
+        if (level == 0) {
+            scan_leaf(p, tree, index * PK_FANOUT + child);
+        } else {
             level--;
-            index = below;
-            pending[level] = open_node(p, tree->nodes + tree->level_start[level] + index);
-        } else if (!is_seed(p, below)) {
-            scan_leaf(p, tree, below);
+            index = index * PK_FANOUT + child;
+            entering = true;
         }
     }
     tighten(p, 1);
 }
 
 /* One axis of the packet's queries, and their extent on it. */
-PK_INLINE vf load_axis(const float *plane, vi rows, vf *low, vf *high) {
-    vf values = vf_from_bits(vi_gather(plane, rows));
+PK_INLINE vf load_axis(const float *from, vf *low, vf *high) {
+    vf values = vf_load(from);
     *low = vf_splat(vf_reduce_min(vf_min(values, vf_splat(INFINITY))));
     *high = vf_splat(vf_reduce_max(vf_max(values, vf_splat(-INFINITY))));
     return values;
@@ -172,7 +175,7 @@ PK_INLINE vf load_axis(const float *plane, vi rows, vf *low, vf *high) {
 
 /* Turns ranks by lanes into a row of slots for each query. */
 PK_INLINE void write_neighbors(const search *job, const packet *p, int64_t first_item,
-                               const int32_t *rows, int64_t count) {
+                               const int32_t *rows) {
     for (int64_t slot = 0; slot < job->k; slot += PK_LANES) {
         vi found[PK_LANES], distances[PK_LANES];
         PK_UNROLL
@@ -188,7 +191,9 @@ PK_INLINE void write_neighbors(const search *job, const packet *p, int64_t first
         }
         vi_transpose(found);
         vi_transpose(distances);
-        for (int64_t lane = 0; lane < count; lane++) {
+        for (int64_t lane = 0; lane < PK_LANES; lane++) {
+            if (rows[lane] == PK_NO_ROW)
+                continue;
             int64_t at = (first_item + rows[lane]) * job->k + slot;
             vi_store_first(job->indices + at, found[lane], job->k - slot);
             if (job->distances)
@@ -197,22 +202,20 @@ PK_INLINE void write_neighbors(const search *job, const packet *p, int64_t first
     }
 }
 
+/* Each packet is searched by the span that holds its first place. */
 PK_PHASE void search_tree(const search *job, pk_span span) {
-    const pk_planes queries = job->queries.planes;
+    const pk_planes queries = job->queries.sorted;
+    const pk_batch *batch = &job->queries.points.batch;
     packet p;
     p.last = pk_min(job->k, job->length) - 1;
-    PK_FOR_EACH_PIECE (piece, &job->queries.batch, span) {
+    PK_FOR_EACH_PIECE (piece, batch, span) {
         const pk_cloud_tree tree = pk_tree_of(&job->tree, piece.cloud);
-        const int32_t *point_keys = job->tree.sorter.keys, *query_keys = job->sorter.keys;
-        point_keys += pk_first_item(&job->tree.points.batch, piece.cloud);
-        for (int64_t row = piece.begin; row < piece.end; row += PK_LANES) {
-            const int32_t *order = job->sorter.order + piece.first + row;
-            int64_t count = pk_min(piece.end - row, PK_LANES);
-            vi lanes = vi_min(vi_iota(), vi_splat((int32_t)count - 1)),
-               rows = vi_gather(order, lanes);
-            p.queries.x = load_axis(queries.x + piece.first, rows, &p.low.x, &p.high.x);
-            p.queries.y = load_axis(queries.y + piece.first, rows, &p.low.y, &p.high.y);
-            p.queries.z = load_axis(queries.z + piece.first, rows, &p.low.z, &p.high.z);
+        const int64_t first = pk_first_place(batch, piece.cloud);
+        for (int64_t at = (piece.begin + PK_LANES - 1) & -PK_LANES; at < piece.end;
+             at += PK_LANES) {
+            p.queries.x = load_axis(queries.x + first + at, &p.low.x, &p.high.x);
+            p.queries.y = load_axis(queries.y + first + at, &p.low.y, &p.high.y);
+            p.queries.z = load_axis(queries.z + first + at, &p.low.z, &p.high.z);
 
             /* A query that is not finite is bounded from the start, by a distance of 0. */
             vm finite = vf_eq(p.queries.x, p.queries.x);
@@ -220,12 +223,9 @@ PK_PHASE void search_tree(const search *job, pk_span span) {
             p.bound_row = vi_splat(0);
             p.ranking = pk_begin_ranking(job->lists + span.worker * list_room(job->length),
                                          job->length, vpair_join(p.bound, p.bound_row));
-            if (tree.count > 0 && vm_any(finite)) {
-                vi keys = vi_gather(query_keys + piece.first + row, lanes);
-                scan_seeds(&p, &tree, find_on_curve(point_keys, tree.count, keys));
+            if (tree.count > 0 && vm_any(finite))
                 walk_tree(&p, &tree);
-            }
-            write_neighbors(job, &p, piece.first, order, count);
+            write_neighbors(job, &p, piece.first, job->queries.rows + first + at);
         }
     }
 }
@@ -252,23 +252,21 @@ PK_OPERATOR(pk_nearest_neighbors, (ctx, points, queries, k, options, indices, sq
         job.limit = (int32_t)pk_float_bits(chosen.radius * chosen.radius);
     do {
         pk_packed packed = pk_reserve_packed(ctx, &points);
-        job.queries = pk_reserve_packed(ctx, &queries);
         job.tree = pk_reserve_tree(ctx, &packed);
+        pk_packed asked = pk_reserve_packed(ctx, &queries);
+        job.queries = pk_reserve_order(ctx, &asked);
         job.indices = pk_bind_dense(ctx, &indices, PK_INT32, PK_WRITE).data;
         job.distances = pk_bind_dense(ctx, &squared_distances, PK_FLOAT32, PK_WRITE).data;
-        job.keys = pk_reserve(ctx, job.queries.batch.total, sizeof *job.keys);
-        job.sorter = pk_reserve_sorter(ctx, job.queries.batch, sizeof *job.keys);
         job.length = pk_ranking_length(pk_min(k, pk_most_rows(&packed.batch)));
-        int64_t workers = pk_workers(ctx, job.queries.batch.total);
+        int64_t workers = pk_workers(ctx, asked.batch.total);
         job.lists = pk_reserve(ctx, pk_times(workers, list_room(job.length)), sizeof *job.lists);
     } while (pk_reserve_again(ctx));
     if (!pk_start(ctx))
         return ctx->status;
 
-    pk_pack(ctx, &job.tree.points, &job.queries, chosen.origin);
-    pk_build_tree(ctx, &job.tree, 13);
-    PK_LAUNCH(ctx, place_queries, &job, job.queries.batch.total, 2);
-    pk_sort(ctx, &job.sorter, job.keys);
-    PK_LAUNCH(ctx, search_tree, &job, job.queries.batch.total, 50 + 10 * (double)k);
+    pk_pack(ctx, &job.tree.order.points, &job.queries.points, chosen.origin);
+    pk_build_tree(ctx, &job.tree, PK_LEAF);
+    pk_order_points(ctx, &job.queries, PK_LANES);
+    PK_LAUNCH(ctx, search_tree, &job, job.queries.points.batch.total, 50 + 10 * (double)k);
     return pk_finish(ctx);
 }

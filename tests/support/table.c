@@ -184,6 +184,14 @@ table random_points(rng *source, batch shape, pk_type type, double reach) {
     return points;
 }
 
+table lattice_with_pile(int64_t side) {
+    table points = new_table(one_cloud(side * side * side), 3, PK_FLOAT32);
+    for (int64_t row = 0; row < side * side * side; row++)
+        for (int64_t axis = 0, rest = row; axis < 3; axis++, rest /= side)
+            row_at(&points, 0, row)[axis] = row % 5 ? (double)(rest % side) - 4 : 0.5;
+    return points;
+}
+
 table random_indices(rng *source, batch shape, int64_t channels, batch targets) {
     table indices = new_indices(shape, channels);
     for (int64_t cloud = 0; cloud < shape.clouds; cloud++) {

@@ -89,6 +89,10 @@ table random_table(rng *source, batch shape, int64_t channels, pk_type type, dou
  * reach / 8, so that distances tie; some repeat an earlier point; a few are NaN or infinite. */
 table random_points(rng *source, batch shape, pk_type type, double reach);
 
+/* A cube of `side`^3 points in order, where every distance ties, and every fifth point moved to one
+ * place in it. */
+table lattice_with_pile(int64_t side);
+
 /* Each is -1, or a row of the same cloud of `targets`. */
 table random_indices(rng *source, batch shape, int64_t channels, batch targets);
 
