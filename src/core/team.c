@@ -23,6 +23,8 @@ int pk_choose_threads(int wanted) {
 
 int pk_threads(const pk_context *ctx) { return forked ? 1 : ctx->threads; }
 
+static int thread_number(void) { return omp_get_thread_num(); }
+
 #else
 
 int pk_choose_threads(int wanted) {
@@ -31,6 +33,8 @@ int pk_choose_threads(int wanted) {
 }
 
 int pk_threads(const pk_context *ctx) { return ctx->threads; }
+
+static int thread_number(void) { return 0; }
 
 #endif
 
@@ -42,12 +46,13 @@ int pk_threads_for(const pk_context *ctx, double total_ns) {
 
 /* When other programs hold the cores, a team can wait a whole time slice for one member, and be a
  * hundred times slower than a single thread. So teams keep an account of the time they have saved,
- * and once it is overdrawn all work stays on one thread, for long enough that the loss is 4%. The
- * cores are the whole process's concern, so all contexts share the account. */
+ * and once it is overdrawn all work stays on one thread for a while. One stall costs a short pause;
+ * each further one doubles it, until the losses are 3% of the time. The cores are the whole
+ * process's concern, so all contexts share the account. */
 #define MOST_CREDIT_NS 8000000
-#define PAUSE_PER_LOSS 25
+#define MOST_PAUSE_PER_LOSS 32
 #define LONGEST_PAUSE_NS 1000000000
-static int64_t credit_ns = MOST_CREDIT_NS / 4, paused_until_ns;
+static int64_t credit_ns = MOST_CREDIT_NS / 4, pause_per_loss = 1, paused_until_ns;
 
 static int64_t now_ns(void) {
     struct timespec now;
@@ -58,16 +63,22 @@ static int64_t now_ns(void) {
 void pk_disband_team(const pk_team *team) {
     int64_t now = now_ns(), saved = team->busy_ns - (now - team->start_ns);
     int64_t credit = __atomic_load_n(&credit_ns, __ATOMIC_RELAXED) + saved;
+    int64_t factor = __atomic_load_n(&pause_per_loss, __ATOMIC_RELAXED);
     if (credit < -MOST_CREDIT_NS / 16) { /* more than waking a sleeping thread explains */
-        int64_t pause = pk_min(-credit * PAUSE_PER_LOSS, LONGEST_PAUSE_NS);
+        int64_t pause = pk_min(-credit * (factor - 1), LONGEST_PAUSE_NS);
         __atomic_store_n(&paused_until_ns, now + pause, __ATOMIC_RELAXED);
         credit = 0;
+        factor = pk_min(2 * factor, MOST_PAUSE_PER_LOSS);
+    } else if (credit > MOST_CREDIT_NS && factor > 1) {
+        credit = MOST_CREDIT_NS / 2;
+        factor /= 2;
     }
+    __atomic_store_n(&pause_per_loss, factor, __ATOMIC_RELAXED);
     __atomic_store_n(&credit_ns, pk_min(credit, MOST_CREDIT_NS), __ATOMIC_RELAXED);
 }
 
 pk_team pk_plan_team(const pk_context *ctx, int64_t count, double item_ns) {
-    pk_team team = {.count = count, .chunk = count, .threads = 1};
+    pk_team team = {.count = count, .threads = 1};
     if (count > 1)
         team.threads = pk_threads_for(ctx, (double)count * item_ns);
     if (team.threads > 1) {
@@ -75,28 +86,38 @@ pk_team pk_plan_team(const pk_context *ctx, int64_t count, double item_ns) {
         if (ctx->wake_ns > 0 && team.start_ns < __atomic_load_n(&paused_until_ns, __ATOMIC_RELAXED))
             team.threads = 1;
     }
-    if (team.threads > 1) {
-        /* Several chunks a thread even out items of unequal cost. Long ones end on a whole vector
-         * and cache line. */
-        team.chunk = pk_divide_up(count, 8 * (int64_t)team.threads);
-        if (team.chunk > 64)
-            team.chunk = (team.chunk + 15) & -16;
-    }
     return team;
 }
 
-pk_member pk_join_team(pk_team *team) {
-    return (pk_member){.span.worker = __atomic_fetch_add(&team->next_worker, 1, __ATOMIC_RELAXED),
+pk_member pk_join_team(void) {
+    return (pk_member){.span.worker = thread_number(),
                        .start_ns = now_ns(),
                        .callers_mode = pk_enter_default_float_mode()};
 }
 
+/* Long chunks end on a whole vector and cache line. */
+static int64_t chunk_start(int64_t count, int64_t chunk, int64_t chunks) {
+    int64_t start = count / chunks * chunk + (count % chunks * chunk + chunks - 1) / chunks;
+    return count > 64 * chunks ? pk_min((start + 15) & -16, count) : start;
+}
+
 bool pk_take_span(pk_team *team, pk_member *member) {
-    int64_t begin = team->chunk * __atomic_fetch_add(&team->next_chunk, 1, __ATOMIC_RELAXED);
-    member->span.begin = begin;
-    member->span.end = pk_min(begin + team->chunk, team->count);
-    if (begin < team->count)
-        return true;
+    const int shares = (int)pk_min(team->threads, PK_MOST_SHARES);
+    const int each = PK_CHUNKS_PER_THREAD * team->threads / shares;
+    while (member->shares_done < shares) {
+        const int share = (member->span.worker + member->shares_done) % shares;
+        uint16_t *taken = &team->taken[share];
+        int chunk = __atomic_load_n(taken, __ATOMIC_RELAXED);
+        if (chunk >= each || (chunk = __atomic_fetch_add(taken, 1, __ATOMIC_RELAXED)) >= each) {
+            member->shares_done++;
+            continue;
+        }
+        member->span.begin = chunk_start(team->count, share * each + chunk, (int64_t)shares * each);
+        member->span.end =
+            chunk_start(team->count, share * each + chunk + 1, (int64_t)shares * each);
+        if (member->span.begin < member->span.end)
+            return true;
+    }
     pk_restore_float_mode(&member->callers_mode);
     __atomic_fetch_add(&team->busy_ns, now_ns() - member->start_ns, __ATOMIC_RELAXED);
     return false;

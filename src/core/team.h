@@ -19,14 +19,20 @@ int pk_threads(const pk_context *ctx);
  * threads whenever the size of a team changes. A NULL context has one thread. */
 int pk_threads_for(const pk_context *ctx, double total_ns);
 
+/* The items are cut into shares, and those into chunks. A thread starts on the same share in every
+ * phase, so it finds what it wrote in its own cache, and then helps with the others. */
+#define PK_MOST_SHARES 64
+#define PK_CHUNKS_PER_THREAD 8
+
 typedef struct pk_team {
-    int64_t count, chunk;
-    int64_t next_chunk, start_ns, busy_ns;
-    int threads, next_worker;
+    int64_t count, start_ns, busy_ns;
+    int threads;
+    uint16_t taken[PK_MOST_SHARES]; /* chunks of each share */
 } pk_team;
 
 typedef struct pk_member {
     pk_span span;
+    int shares_done;
     int64_t start_ns;
     pk_float_mode callers_mode;
 } pk_member;
@@ -35,7 +41,7 @@ pk_team pk_plan_team(const pk_context *ctx, int64_t count, double item_ns);
 
 /* Each thread joins, then takes spans until none is left. Any number of threads completes the
  * work, since OpenMP may grant fewer than were asked for. */
-pk_member pk_join_team(pk_team *team);
+pk_member pk_join_team(void);
 bool pk_take_span(pk_team *team, pk_member *member);
 
 /* After the region. */

@@ -16,7 +16,7 @@
         pk_team pk_team_ = pk_plan_team(ctx, item_count, item_ns);                                 \
         if (pk_team_.threads > 1) {                                                                \
             _Pragma("omp parallel num_threads(pk_team_.threads)")                                  \
-            for (pk_member pk_me_ = pk_join_team(&pk_team_); pk_take_span(&pk_team_, &pk_me_);)    \
+            for (pk_member pk_me_ = pk_join_team(); pk_take_span(&pk_team_, &pk_me_);)             \
                 phase(job, pk_me_.span);                                                           \
             pk_disband_team(&pk_team_);                                                            \
         } else if (pk_team_.count > 0) {                                                           \
