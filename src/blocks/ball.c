@@ -176,7 +176,7 @@ PK_INLINE void aim_probe(probe *p, pk_planes queries, int64_t item) {
 
 PK_INLINE probe make_probe(const search_job *job, pk_planes points, int64_t cloud, int worker) {
     const pk_ball *ball = &job->ball;
-    int64_t first = pk_first_item(&job->search.grid.points.batch, cloud);
+    int64_t first = pk_first_item(&job->search.grid.points.packed.batch, cloud);
     return (probe){.points = pk_planes_from(points, first),
                    .at_least = vf_splat(ball->at_least),
                    .below = vf_splat(ball->below),
@@ -188,15 +188,15 @@ PK_INLINE probe make_probe(const search_job *job, pk_planes points, int64_t clou
 
 PK_PHASE void search_cells(const search_job *job, pk_span span) {
     const pk_grid *grid = &job->search.grid;
-    const pk_planes queries = job->search.queries.planes;
+    const pk_planes queries = grid->queries.sorted;
     /* Below this, a difference squares to 0, which the dilated form accepts at any radius. */
     const float reach = job->ball.radius > 1e-22F ? job->ball.radius : 1e-22F;
-    PK_FOR_EACH_PIECE (piece, &job->search.queries.batch, span) {
+    PK_FOR_EACH_PIECE (piece, &job->search.grid.queries.packed.batch, span) {
         const pk_grid_shape shape = grid->shapes[piece.cloud];
-        bool has_points = pk_cloud_rows(&grid->points.batch, piece.cloud) > 0;
-        probe p = make_probe(job, grid->sorted, piece.cloud, span.worker);
-        p.rows = grid->cells.order + pk_first_item(&grid->points.batch, piece.cloud);
-        p.starts = pk_bin_starts(&grid->cells, piece.cloud);
+        bool has_points = pk_cloud_rows(&grid->points.packed.batch, piece.cloud) > 0;
+        probe p = make_probe(job, grid->points.sorted, piece.cloud, span.worker);
+        p.rows = grid->points.bins.order + pk_first_item(&grid->points.packed.batch, piece.cloud);
+        p.starts = pk_bin_starts(&grid->points.bins, piece.cloud);
         windows window;
         for (int64_t row = piece.begin; row < piece.end; row++) {
             int64_t item = piece.first + row;
@@ -209,17 +209,17 @@ PK_PHASE void search_cells(const search_job *job, pk_span span) {
             if (p.count > 2 * p.k + PK_LANES)
                 prune_hits(&p, p.k + p.k / 2);
             pk_sort_list(p.hits, NULL, p.count);
-            write_neighbors(&p, &job->ball, item);
+            write_neighbors(&p, &job->ball, piece.first + grid->queries.bins.order[item]);
         }
     }
 }
 
 PK_PHASE void search_in_order(const search_job *job, pk_span span) {
-    const pk_packed *points = &job->search.grid.points;
-    PK_FOR_EACH_PIECE (piece, &job->search.queries.batch, span) {
+    const pk_packed *points = &job->search.grid.points.packed;
+    PK_FOR_EACH_PIECE (piece, &job->search.grid.queries.packed.batch, span) {
         probe p = make_probe(job, points->planes, piece.cloud, span.worker);
         for (int64_t item = piece.first + piece.begin; item < piece.first + piece.end; item++) {
-            aim_probe(&p, job->search.queries.planes, item);
+            aim_probe(&p, job->search.grid.queries.packed.planes, item);
             scan_ascending(&p, 0, pk_cloud_rows(&points->batch, piece.cloud));
             write_neighbors(&p, &job->ball, item);
         }
@@ -247,22 +247,22 @@ bool pk_describe_ball(pk_context *ctx, float radius, int64_t k,
 pk_ball_search pk_reserve_ball_search(pk_context *ctx, const pk_view *points,
                                       const pk_view *queries, int64_t largest_k) {
     pk_packed packed = pk_reserve_packed(ctx, points);
-    pk_ball_search search = {.queries = pk_reserve_packed(ctx, queries)};
+    pk_packed asked = pk_reserve_packed(ctx, queries);
+    pk_ball_search search = {.grid = pk_reserve_grid(ctx, &packed, &asked)};
     if (!ctx->measuring) { /* which reads no offsets */
         search.most_points = pk_largest_cloud(points);
         search.most_queries = pk_largest_cloud(queries);
     }
-    search.grid = pk_reserve_grid(ctx, &packed);
     int64_t most_hits = pk_min(HITS_PER_K * largest_k + SHORT_RUN, pk_most_rows(&packed.batch));
     search.hits_capacity = (most_hits + 2 * (int64_t)PK_MAX_LANES) & -PK_MAX_LANES;
-    int64_t lists = pk_workers(ctx, search.queries.batch.total);
+    int64_t lists = pk_workers(ctx, asked.batch.total);
     search.hits = pk_reserve(ctx, pk_times(lists, search.hits_capacity), sizeof(int32_t));
     return search;
 }
 
 void pk_prepare_ball_search(pk_context *ctx, pk_ball_search *search, float radius,
                             const double *origin) {
-    pk_pack(ctx, &search->grid.points, &search->queries, origin);
+    pk_pack(ctx, &search->grid.points.packed, &search->grid.queries.packed, origin);
 
     /* A grid costs about as much as a few scans of the cloud, and a search in it as much as a scan
      * of a few dozen vectors. */
@@ -274,7 +274,7 @@ void pk_prepare_ball_search(pk_context *ctx, pk_ball_search *search, float radiu
 
 void pk_search_ball(pk_context *ctx, const pk_ball_search *search, const pk_ball *ball) {
     search_job job = {*search, *ball};
-    int64_t queries = search->queries.batch.total;
+    int64_t queries = search->grid.queries.packed.batch.total;
     double vectors = (double)search->most_points / PK_LANES;
     if (search->uses_grid)
         PK_LAUNCH(ctx, search_cells, &job, queries, 100 + (double)ball->k);

@@ -16,7 +16,6 @@ typedef struct pk_ball {
 
 /* Serves any number of balls round the same queries. */
 typedef struct pk_ball_search {
-    pk_packed queries;
     pk_grid grid;
     int64_t most_points, most_queries; /* in any cloud */
     bool uses_grid;

@@ -2,14 +2,26 @@
 
 #include "blocks/spread.h"
 
-pk_grid pk_reserve_grid(pk_context *ctx, const pk_packed *points) {
-    pk_grid grid = {.points = *points};
-    grid.shapes = pk_reserve(ctx, points->batch.clouds, sizeof *grid.shapes);
-    grid.numbers = pk_reserve(ctx, points->batch.total, sizeof *grid.numbers);
-    grid.cells = pk_reserve_bins(ctx, points->batch, points->batch);
-    grid.sorted = pk_reserve_planes(ctx, points->batch.total);
+static pk_binned reserve_binned(pk_context *ctx, const pk_packed *packed) {
+    pk_binned binned = {.packed = *packed};
+    binned.numbers = pk_reserve(ctx, packed->batch.total, sizeof *binned.numbers);
+    binned.bins = pk_reserve_bins(ctx, packed->batch, packed->batch);
+    binned.sorted = pk_reserve_planes(ctx, packed->batch.total);
+    return binned;
+}
+
+pk_grid pk_reserve_grid(pk_context *ctx, const pk_packed *points, const pk_packed *queries) {
+    pk_grid grid = {.shapes = pk_reserve(ctx, points->batch.clouds, sizeof *grid.shapes)};
+    grid.points = reserve_binned(ctx, points);
+    grid.queries = reserve_binned(ctx, queries);
     return grid;
 }
+
+typedef struct binning {
+    pk_grid_shape *shapes;
+    float cell_size;
+    pk_binned set;
+} binning;
 
 /* A float's bits are close to its logarithm: ONE_BIT more for each doubling. */
 #define ONE_BIT ((int64_t)1 << 23)
@@ -28,22 +40,22 @@ PK_INLINE void order_axes(pk_grid_shape *shape, int64_t spread[3], int a, int b)
     spread[b] = lesser, shape->axis[b] = axis;
 }
 
-PK_PHASE void choose_shapes(const pk_grid *grid, pk_span span) {
+PK_PHASE void choose_shapes(const binning *job, pk_span span) {
     for (int64_t cloud = span.begin; cloud < span.end; cloud++) {
-        pk_grid_shape *shape = &grid->shapes[cloud];
-        int64_t first = pk_first_item(&grid->points.batch, cloud);
-        int64_t rows = pk_cloud_rows(&grid->points.batch, cloud), spread[3];
+        pk_grid_shape *shape = &job->shapes[cloud];
+        int64_t first = pk_first_item(&job->set.packed.batch, cloud);
+        int64_t rows = pk_cloud_rows(&job->set.packed.batch, cloud), spread[3];
         for (int i = 0; i < 3; i++) {
             shape->axis[i] = i;
             shape->mask[i] = 0;
-            spread[i] = typical_distance(pk_plane(grid->points.planes, i) + first, rows);
+            spread[i] = typical_distance(pk_plane(job->set.packed.planes, i) + first, rows);
         }
         order_axes(shape, spread, 0, 1);
         order_axes(shape, spread, 1, 2);
         order_axes(shape, spread, 0, 1);
 
         /* Cells far below the cloud's scale would run out of coordinates. */
-        int64_t cell = pk_max(pk_float_bits(grid->cell_size), spread[0] - 16 * ONE_BIT);
+        int64_t cell = pk_max(pk_float_bits(job->cell_size), spread[0] - 16 * ONE_BIT);
         cell = pk_max(pk_float_bits(0x1p-100F), pk_min(cell, pk_float_bits(0x1p100F)));
         shape->scale = 1 / pk_float_from_bits((uint32_t)cell);
 
@@ -66,12 +78,15 @@ PK_PHASE void choose_shapes(const pk_grid *grid, pk_span span) {
     }
 }
 
-PK_PHASE void number_cells(const pk_grid *grid, pk_span span) {
-    const pk_planes planes = grid->points.planes;
-    int32_t *numbers = grid->numbers;
-    PK_FOR_EACH_PIECE (piece, &grid->points.batch, span) {
-        const pk_grid_shape shape = grid->shapes[piece.cloud];
-        int64_t end = piece.first + piece.end;
+PK_PHASE void number_cells(const binning *job, pk_span span) {
+    const pk_planes planes = job->set.packed.planes;
+    int32_t *numbers = job->set.numbers;
+    PK_FOR_EACH_PIECE (piece, &job->set.packed.batch, span) {
+        const pk_grid_shape shape = job->shapes[piece.cloud];
+        const int64_t end = piece.first + piece.end,
+                      rows = pk_cloud_rows(&job->set.packed.batch, piece.cloud);
+        const int cell_bits = shape.shift[2] + pk_bit_width((uint64_t)shape.mask[2]);
+        const int shared_bits = (int)pk_max(cell_bits - pk_bit_width((uint64_t)rows / 2), 0);
         for (int64_t item = piece.first + piece.begin; item < end; item += PK_LANES) {
             vi number = vi_splat(0);
             vf coordinate;
@@ -83,16 +98,16 @@ PK_PHASE void number_cells(const pk_grid *grid, pk_span span) {
                 number |= (pk_grid_coordinate(&shape, coordinate) & shape.mask[i])
                           << shape.shift[i];
             }
-            number = vi_select(vf_eq(coordinate, coordinate), number, vi_splat(-1));
+            number = vi_select(vf_eq(coordinate, coordinate), number >> shared_bits, vi_splat(-1));
             vi_store_first(numbers + item, number, end - item);
         }
     }
 }
 
-PK_PHASE void gather_points(const pk_grid *grid, pk_span span) {
-    const pk_planes from = grid->points.planes, to = grid->sorted;
-    const int32_t *order = grid->cells.order;
-    PK_FOR_EACH_PIECE (piece, &grid->points.batch, span) {
+PK_PHASE void gather_points(const binning *job, pk_span span) {
+    const pk_planes from = job->set.packed.planes, to = job->set.sorted;
+    const int32_t *order = job->set.bins.order;
+    PK_FOR_EACH_PIECE (piece, &job->set.packed.batch, span) {
         for (int64_t item = piece.first + piece.begin; item < piece.first + piece.end; item++) {
             int64_t source = piece.first + order[item];
             to.x[item] = from.x[source];
@@ -102,11 +117,12 @@ PK_PHASE void gather_points(const pk_grid *grid, pk_span span) {
     }
 }
 
-void pk_build_grid(pk_context *ctx, pk_grid *grid, float cell_size) {
-    const pk_batch *batch = &grid->points.batch;
-    grid->cell_size = cell_size;
-    PK_LAUNCH(ctx, choose_shapes, grid, batch->clouds, 1000);
-    PK_LAUNCH(ctx, number_cells, grid, batch->total, 0.5);
-    pk_fill_bins(ctx, &grid->cells, grid->numbers);
-    PK_LAUNCH(ctx, gather_points, grid, batch->total, 1.5);
+void pk_build_grid(pk_context *ctx, const pk_grid *grid, float cell_size) {
+    binning job = {grid->shapes, cell_size, grid->points};
+    PK_LAUNCH(ctx, choose_shapes, &job, job.set.packed.batch.clouds, 1000);
+    for (int second = 0; second < 2; second++, job.set = grid->queries) {
+        PK_LAUNCH(ctx, number_cells, &job, job.set.packed.batch.total, 0.5);
+        pk_fill_bins(ctx, &job.set.bins, job.set.numbers);
+        PK_LAUNCH(ctx, gather_points, &job, job.set.packed.batch.total, 1.5);
+    }
 }

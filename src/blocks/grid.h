@@ -18,22 +18,28 @@ typedef struct pk_grid_shape {
     int32_t shift[3]; /* where that axis lies in a cell's number */
 } pk_grid_shape;
 
+/* Points in the order of their cells. A cloud has as many bins as rows; if it has more cells than
+ * that, as queries may, neighboring cells share a bin. */
+typedef struct pk_binned {
+    pk_packed packed;
+    int32_t *numbers; /* by item: its bin, or -1 */
+    pk_bins bins;
+    pk_planes sorted;
+} pk_binned;
+
+/* Queries are binned too, so that each finds in the cache what the one before it read. */
 typedef struct pk_grid {
-    pk_packed points;
-    float cell_size;
     pk_grid_shape *shapes; /* by cloud */
-    int32_t *numbers;      /* by item: its cell, or -1 */
-    pk_bins cells;         /* a cloud has as many bins as rows */
-    pk_planes sorted;      /* the points, in the order of the cells */
+    pk_binned points, queries;
 } pk_grid;
 
 #define pk_reserve_grid PK_VARIANT(pk_reserve_grid)
 #define pk_build_grid PK_VARIANT(pk_build_grid)
 
-pk_grid pk_reserve_grid(pk_context *ctx, const pk_packed *points);
+pk_grid pk_reserve_grid(pk_context *ctx, const pk_packed *points, const pk_packed *queries);
 
-/* The points must be packed. Cells may come out larger than asked; any size gives exact results. */
-void pk_build_grid(pk_context *ctx, pk_grid *grid, float cell_size);
+/* Both must be packed. Cells may come out larger than asked; any size gives exact results. */
+void pk_build_grid(pk_context *ctx, const pk_grid *grid, float cell_size);
 
 /* The cell along one axis, before wrapping. It never falls as the coordinate rises, so the cells of
  * an interval's two ends enclose those of all points between, whatever the rounding. */

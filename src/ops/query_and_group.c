@@ -146,10 +146,12 @@ static void run_scale(pk_context *ctx, const scale_plan *plan, const pk_ball_sea
         pk_run_gather(ctx, &plan->gather);
     if (scale->features_only)
         return;
-    relation job = {search->grid.points, search->queries,         plan->ball.indices,
-                    plan->grouped,       scale->divide_by_radius, scale->radius};
+    relation job = {search->grid.points.packed, search->grid.queries.packed,
+                    plan->ball.indices,         plan->grouped,
+                    scale->divide_by_radius,    scale->radius};
     PK_LAUNCH(ctx, write_relative_coordinates, &job,
-              search->queries.batch.total * pk_divide_up(scale->k, PK_LANES), 2.0 * PK_LANES);
+              search->grid.queries.packed.batch.total * pk_divide_up(scale->k, PK_LANES),
+              2.0 * PK_LANES);
 }
 
 PK_OPERATOR(pk_query_and_group, (ctx, points, queries, features, options, scales, scale_count),
