@@ -22,8 +22,7 @@ PK_INLINE words read_keys(const pk_entry_list *list, int64_t row, int64_t count,
         vi keys = vi_load_first(list->keys + 4 * row, count);
         if (count < PK_LANES)
             keys = vi_permute(keys, vi_min(vi_iota(), vi_splat((int32_t)count - 1)));
-        return (words){list->is_signed ? (vi)((vu)vi_max(keys, vi_splat(-1)) + 1) : keys,
-                       vi_splat(0)};
+        return (words){pk_unsigned_keys(list, keys), vi_splat(0)};
     }
     uint32_t low[PK_LANES] = {0}, high[PK_LANES] = {0};
 #pragma omp simd
@@ -72,15 +71,21 @@ PK_INLINE void pack_vector(const pk_entry_list *list, packer *to, int64_t row, i
         vi first = vi_compress(vi_iota(), streaks);
         vi last = vi_compress(vi_iota(), streaks >> 1 | 1U << (count - 1));
         payload = ((vu)first + (uint32_t)row) * PK_LANES + (vu)(last - first);
-        keys.low = vi_compress(keys.low, streaks);
+        keys = (words){vi_compress(keys.low, streaks),
+                       key_size == 4 ? keys.high : vi_compress(keys.high, streaks)};
         made = pk_count_lanes(streaks);
     }
-    uint32_t low[PK_LANES] = {0}, payloads[PK_LANES] = {0};
-    vi_store(low, keys.low);
-    vi_store(payloads, (vi)payload);
+    if (key_size == 8 && list->payload_bits < 32) {
+        payload |= (vu)keys.low << list->payload_bits;
+        keys.low =
+            (vi)((vu)keys.high << list->payload_bits | (vu)keys.low >> (32 - list->payload_bits));
+    }
+    uint32_t high[PK_LANES] = {0}, low[PK_LANES] = {0};
+    vi_store(high, keys.low);
+    vi_store(low, (vi)payload);
 #pragma omp simd
     for (int64_t i = 0; i < pk_min(count, PK_LANES); i++)
-        to->next[i] = (uint64_t)low[i] << 32 | payloads[i];
+        to->next[i] = (uint64_t)high[i] << 32 | low[i];
     to->next += made;
 }
 
@@ -119,8 +124,12 @@ static double part_ns(const pk_entry_list *list) {
     return ROW_NS * (double)list->rows / (double)list->part_count;
 }
 
-uint64_t pk_pack_entries(const pk_context *ctx, pk_entry_list *list) {
+void pk_pack_entries(const pk_context *ctx, pk_entry_list *list) {
     list->has_streaks = PK_LANES > 1 && streaks_pay(list);
+    list->payload_bits =
+        list->key_size == 4
+            ? 32
+            : pk_bit_width((uint64_t)list->rows * (list->has_streaks ? PK_LANES : 1));
     PK_LAUNCH(ctx, pack_parts, list, list->part_count, part_ns(list));
     uint64_t ones = 0, zeros = 0;
     list->count = 0;
@@ -129,11 +138,22 @@ uint64_t pk_pack_entries(const pk_context *ctx, pk_entry_list *list) {
         ones |= part->ones;
         zeros |= part->zeros;
     }
-    return ones & zeros;
+    list->varying = ones & zeros;
+    list->common = ones & ~zeros;
 }
 
-PK_INLINE uint32_t row_of(const pk_entry_list *list, uint64_t entry) {
-    return list->has_streaks ? (uint32_t)entry / PK_LANES : (uint32_t)entry;
+PK_INLINE uint64_t payload_of(const pk_entry_list *list, uint64_t entry) {
+    return entry & (((uint64_t)1 << list->payload_bits) - 1);
+}
+
+PK_INLINE int32_t row_of(const pk_entry_list *list, uint64_t entry) {
+    const uint64_t payload = payload_of(list, entry);
+    return (int32_t)(list->has_streaks ? payload / PK_LANES : payload);
+}
+
+PK_INLINE uint64_t wide_key_of(const pk_entry_list *list, uint64_t entry) {
+    return pk_entries_hold_keys(list) ? entry >> list->payload_bits | list->common
+                                      : wide_key(list, row_of(list, entry));
 }
 
 typedef struct reload {
@@ -145,8 +165,9 @@ PK_PHASE void load_high_bits(const reload *shared, pk_span span) {
     const reload job = *shared;
     uint64_t *entries = job.list.entries;
     for (int64_t i = span.begin; i < span.end; i++)
-        entries[i] = wide_key(&job.list, row_of(&job.list, entries[i])) >> job.shift << 32 |
-                     (uint32_t)entries[i];
+        entries[i] = wide_key(&job.list, row_of(&job.list, entries[i])) >>
+                         job.shift << job.list.payload_bits |
+                     payload_of(&job.list, entries[i]);
 }
 
 void pk_load_high_bits(const pk_context *ctx, const pk_entry_list *list, int shift) {
@@ -164,8 +185,8 @@ PK_PHASE void unpack_rows(const pk_entry_list *shared, pk_span span) {
         return;
     }
     for (int64_t i = span.begin; i < span.end; i++) {
-        list.order[i] = (int32_t)(uint32_t)list.entries[i];
-        ((uint64_t *)list.sorted_keys)[i] = wide_key(&list, list.order[i]);
+        list.order[i] = (int32_t)payload_of(&list, list.entries[i]);
+        ((uint64_t *)list.sorted_keys)[i] = wide_key_of(&list, list.entries[i]);
     }
 }
 
@@ -187,13 +208,13 @@ PK_PHASE void measure_streaks(const pk_entry_list *list, pk_span span) {
 
 /* Writes `room` rows, at most PK_LANES; the next streak overwrites those past this one's length. */
 PK_INLINE void unpack_streak(const pk_entry_list *list, uint64_t entry, int64_t at, int64_t room) {
-    const int32_t row = (int32_t)((uint32_t)entry / PK_LANES);
+    const int32_t row = (int32_t)(payload_of(list, entry) / PK_LANES);
     vi_store_first(list->order + at, vi_iota() + row, room);
     if (list->key_size == 4) {
         vi_store_first((int32_t *)list->sorted_keys + at, vi_splat((int32_t)(entry >> 32)), room);
         return;
     }
-    const uint64_t key = wide_key(list, row);
+    const uint64_t key = wide_key_of(list, entry);
     for (int64_t i = 0; i < room; i++)
         ((uint64_t *)list->sorted_keys)[at + i] = key;
 }
@@ -205,6 +226,7 @@ PK_PHASE void unpack_streaks(const pk_entry_list *shared, pk_span span) {
         int64_t at = list.parts[part].first_row, end = list.parts[part].end_row;
         for (; at + PK_LANES <= end; at += (int64_t)(*entry++ % PK_LANES) + 1)
             unpack_streak(&list, *entry, at, PK_LANES);
+        PK_NO_UNROLL
         for (; at < end; at += (int64_t)(*entry++ % PK_LANES) + 1)
             unpack_streak(&list, *entry, at, end - at);
     }

@@ -1,6 +1,6 @@
-/* What the CPU's radix sort moves. An entry is 32 bits of a key above a payload, so that one store
- * moves both. Scans arrive in order, with many neighbors sharing a key; an entry then stands for
- * a streak of up to PK_LANES such rows, and its payload is row * PK_LANES + length - 1. */
+/* What the CPU's radix sort moves. An entry is the low bits of a key above a payload, so that one
+ * store moves both. Scans arrive in order, with many neighbors sharing a key; an entry then stands
+ * for a streak of up to PK_LANES such rows, and its payload is row * PK_LANES + length - 1. */
 #ifndef PK_CPU_ENTRIES_H
 #define PK_CPU_ENTRIES_H
 
@@ -18,6 +18,8 @@ typedef struct pk_entry_list {
     const char *keys;
     int key_size;
     bool is_signed, has_streaks;
+    int payload_bits;
+    uint64_t varying, common; /* the bits in which keys differ, and those that are 1 in all */
     int64_t rows, count, part_count;
     pk_sort_part *parts;
     uint64_t *entries;
@@ -25,12 +27,21 @@ typedef struct pk_entry_list {
     int32_t *order;
 } pk_entry_list;
 
+/* pk_key_plus_one() of 4-byte keys, if they are signed. */
+PK_INLINE vi pk_unsigned_keys(const pk_entry_list *list, vi keys) {
+    return list->is_signed ? (vi)((vu)vi_max(keys, vi_splat(-1)) + 1) : keys;
+}
+
+PK_INLINE bool pk_entries_hold_keys(const pk_entry_list *list) {
+    return pk_bit_width(list->varying) + list->payload_bits <= 64;
+}
+
 #define pk_pack_entries PK_VARIANT(pk_pack_entries)
 #define pk_load_high_bits PK_VARIANT(pk_load_high_bits)
 #define pk_unpack_entries PK_VARIANT(pk_unpack_entries)
 
-/* Makes entries of the keys' low words, sets `count`, and returns the bits in which keys differ. */
-uint64_t pk_pack_entries(const pk_context *ctx, pk_entry_list *list);
+/* Makes the entries, and fills in what describes them. */
+void pk_pack_entries(const pk_context *ctx, pk_entry_list *list);
 
 /* These two need the entries in one piece, as any pass of the sort leaves them. The first gives
  * each entry the bits of its 8-byte key from `shift` on. */

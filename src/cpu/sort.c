@@ -78,7 +78,12 @@ typedef enum cargo { ROWS, ENTRIES, COUNTED_ENTRIES } cargo;
  * of the store before it, which comes from another counter. */
 #define MOVED_AT_ONCE 8
 
-PK_INLINE void move_few(const pass *job, int32_t *counts, int64_t first, int count, cargo kind) {
+/* From here on the entries outgrow the second cache, and a processor cannot follow so many streams
+ * by itself. */
+#define PREFETCHED_FROM (1 << 17)
+
+PK_INLINE void move_few(const pass *job, int32_t *counts, int64_t first, int count, cargo kind,
+                        bool prefetches) {
     const uint64_t mask = (uint64_t)job->digits - 1;
     uint32_t places[MOVED_AT_ONCE];
     PK_UNROLL
@@ -93,6 +98,8 @@ PK_INLINE void move_few(const pass *job, int32_t *counts, int64_t first, int cou
         }
         uint64_t entry = job->entries[first + i];
         job->new_entries[places[i]] = entry;
+        if (prefetches)
+            __builtin_prefetch(job->new_entries + places[i] + 64 / sizeof entry, 1);
         if (kind == COUNTED_ENTRIES)
             job->next_counts[entry >> job->next_shift & mask]++;
     }
@@ -102,10 +109,14 @@ PK_INLINE void move_part(const pass job, int64_t part, cargo kind) {
     int32_t *counts = counts_of(&job, part);
     const pk_span items = items_of(&job, part);
     int64_t item = items.begin;
+    if (kind != ROWS && job.count >= PREFETCHED_FROM)
+        for (; item + MOVED_AT_ONCE <= items.end; item += MOVED_AT_ONCE)
+            move_few(&job, counts, item, MOVED_AT_ONCE, kind, true);
     for (; item + MOVED_AT_ONCE <= items.end; item += MOVED_AT_ONCE)
-        move_few(&job, counts, item, MOVED_AT_ONCE, kind);
+        move_few(&job, counts, item, MOVED_AT_ONCE, kind, false);
+    PK_NO_UNROLL
     for (; item < items.end; item++)
-        move_few(&job, counts, item, 1, kind);
+        move_few(&job, counts, item, 1, kind, false);
 }
 
 PK_PHASE void move_items(const pass *job, pk_span span) {
@@ -179,7 +190,7 @@ static int widest_in_batch(const pk_context *ctx, const pk_batch *batch) {
 }
 
 /* Covers the varying bits with digits of `width` bits, and returns how many that took. */
-static int place_digits(uint64_t varying, int width, int shifts[32]) {
+static int place_digits(uint64_t varying, int width, int shifts[64]) {
     int digits = 0;
     do {
         int shift = varying ? __builtin_ctzll(varying) : 0;
@@ -189,11 +200,11 @@ static int place_digits(uint64_t varying, int width, int shifts[32]) {
     return digits;
 }
 
-/* Sorts the entries by the `varying` bits of their key word. `step` carries the buffers on. */
-static void sort_word(const pk_context *ctx, pk_entry_list *list, uint32_t varying, int width,
-                      pass *step) {
+/* Sorts the entries by the `varying` bits of their keys. `step` carries the buffers on. */
+static void sort_entries(const pk_context *ctx, pk_entry_list *list, uint64_t varying, int width,
+                         pass *step) {
     /* The fewest passes that `width` allows, then the narrowest digits that keep to so few. */
-    int shifts[32];
+    int shifts[64];
     int passes = place_digits(varying, width, shifts);
     while (width > 1 && place_digits(varying, width - 1, shifts) == passes)
         width--;
@@ -204,8 +215,8 @@ static void sort_word(const pk_context *ctx, pk_entry_list *list, uint32_t varyi
         /* Threads cannot count ahead, since they cannot tell whose part an entry will land in. */
         bool counts_next = step->parts == 1 && i + 1 < passes;
         step->entries = list->entries;
-        step->shift = 32 + shifts[i];
-        step->next_shift = counts_next ? 32 + shifts[i + 1] : 0;
+        step->shift = list->payload_bits + shifts[i];
+        step->next_shift = counts_next ? list->payload_bits + shifts[i + 1] : 0;
         step->next_counts = counts_next ? step->counts : NULL;
         run_pass(ctx, step);
 
@@ -219,6 +230,34 @@ static void sort_word(const pk_context *ctx, pk_entry_list *list, uint32_t varyi
             step->counts = step->last_counts;
             step->last_counts = step->next_counts;
         }
+    }
+}
+
+/* So few 4-byte keys take less time to compare in all pairs than counters take to set up. */
+enum { FEW_KEYS = 8 * PK_LANES };
+
+static void sort_few(const pk_entry_list *list) {
+    const int32_t rows = (int32_t)list->rows;
+    int32_t keys[FEW_KEYS] = {0}, places[FEW_KEYS] = {0}; /* the keys compare as signed */
+    PK_NO_UNROLL
+    for (int32_t row = 0; row < rows; row += PK_LANES) {
+        vi read = vi_load_first((const int32_t *)list->keys + row, rows - row);
+        vi_store(keys + row, pk_unsigned_keys(list, read) ^ INT32_MIN);
+    }
+    PK_NO_UNROLL
+    for (int32_t row = 0; row < rows; row += PK_LANES) {
+        const vi own = vi_load(keys + row), own_rows = vi_iota() + row;
+        vi place = vi_splat(0);
+        for (int32_t other = 0; other < rows; other++) {
+            const vi key = vi_splat(keys[other]);
+            vm is_earlier = vi_lt(key, own) | (vi_eq(key, own) & vi_lt(vi_splat(other), own_rows));
+            place += vi_select(is_earlier, vi_splat(1), vi_splat(0));
+        }
+        vi_store(places + row, place);
+    }
+    for (int32_t row = 0; row < rows; row++) {
+        ((int32_t *)list->sorted_keys)[places[row]] = keys[row] ^ INT32_MIN;
+        list->order[places[row]] = row;
     }
 }
 
@@ -236,7 +275,11 @@ static void sort_keys(const pk_context *ctx, const sorting *job, int64_t cloud, 
                           .entries = (uint64_t *)sorter->spare[0] + first,
                           .sorted_keys = (char *)sorter->keys + first * sorter->key_size,
                           .order = sorter->order + first};
-    const uint64_t varying = pk_pack_entries(ctx, &list);
+    if (rows <= FEW_KEYS && list.key_size == 4) {
+        sort_few(&list);
+        return;
+    }
+    pk_pack_entries(ctx, &list);
 
     int32_t *counts = sorter->counts + ((int64_t)worker * 2 << job->widest);
     pass step = {.count = rows,
@@ -248,13 +291,13 @@ static void sort_keys(const pk_context *ctx, const sorting *job, int64_t cloud, 
     const int width = (int)pk_min(widest_digit(list.count / list.part_count), job->widest);
 
     /* Keys that do not fit an entry are sorted by their low bits, and then by the rest. */
-    const int bits = pk_bit_width(varying),
-              split = bits > 32 ? (int)pk_max(2 * width, bits - 32) : 32;
-    sort_word(ctx, &list, (uint32_t)(varying & (((uint64_t)1 << split) - 1)), width, &step);
-    if (bits > 32) {
+    int split = 0;
+    if (!pk_entries_hold_keys(&list)) {
+        split = (int)pk_max(2 * width, pk_bit_width(list.varying) - 32);
+        sort_entries(ctx, &list, list.varying & (((uint64_t)1 << split) - 1), width, &step);
         pk_load_high_bits(ctx, &list, split);
-        sort_word(ctx, &list, (uint32_t)(varying >> split), width, &step);
     }
+    sort_entries(ctx, &list, list.varying >> split, width, &step);
     pk_unpack_entries(ctx, &list);
 }
 
