@@ -74,6 +74,12 @@ PK_INLINE vi vi_max(vi a, vi b) { return (vi)_mm256_max_epi32((__m256i)a, (__m25
 PK_INLINE vd vd_min(vd a, vd b) { return _mm256_min_pd(a, b); }
 PK_INLINE vd vd_max(vd a, vd b) { return _mm256_max_pd(a, b); }
 
+PK_INLINE vu vu_multiply_high(vu value, uint32_t factor) {
+    const __m256i factors = (__m256i)((vu){0} + factor);
+    return (vu)join_high_words((vq)_mm256_mul_epu32((__m256i)((vq)value >> 32), factors),
+                               (vq)_mm256_mul_epu32((__m256i)value, factors));
+}
+
 PK_INLINE vi vi_permute(vi value, vi index) {
 #ifdef __clang__
     return (vi)_mm256_permutevar8x32_epi32((__m256i)value, (__m256i)index);

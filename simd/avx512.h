@@ -53,6 +53,12 @@ PK_INLINE vi vi_max(vi a, vi b) { return (vi)_mm512_max_epi32((__m512i)a, (__m51
 PK_INLINE vd vd_min(vd a, vd b) { return _mm512_min_pd(a, b); }
 PK_INLINE vd vd_max(vd a, vd b) { return _mm512_max_pd(a, b); }
 
+PK_INLINE vu vu_multiply_high(vu value, uint32_t factor) {
+    const __m512i factors = (__m512i)((vu){0} + factor);
+    return (vu)join_high_words((vq)_mm512_mul_epu32((__m512i)((vq)value >> 32), factors),
+                               (vq)_mm512_mul_epu32((__m512i)value, factors));
+}
+
 PK_INLINE vi vi_permute(vi value, vi index) {
 #ifdef __clang__
     return (vi)_mm512_permutexvar_epi32((__m512i)index, (__m512i)value);

@@ -62,6 +62,11 @@ PK_INLINE vi vi_max(vi a, vi b) { return (vi)vmaxq_s32((int32x4_t)a, (int32x4_t)
 PK_INLINE vd vd_min(vd a, vd b) { return (vd)vminq_f64((float64x2_t)a, (float64x2_t)b); }
 PK_INLINE vd vd_max(vd a, vd b) { return (vd)vmaxq_f64((float64x2_t)a, (float64x2_t)b); }
 
+PK_INLINE vu vu_multiply_high(vu value, uint32_t factor) {
+    return (vu)vuzp2q_u32((uint32x4_t)vmull_n_u32(vget_low_u32((uint32x4_t)value), factor),
+                          (uint32x4_t)vmull_high_n_u32((uint32x4_t)value, factor));
+}
+
 PK_INLINE vi vi_permute(vi value, vi index) {
     return (vi)vqtbl1q_u8((uint8x16_t)value, (uint8x16_t)(index * 0x04040404 + 0x03020100));
 }

@@ -61,6 +61,11 @@ PK_INLINE vf vf_max(vf a, vf b) { return a > b ? a : b; }
 PK_INLINE vi vi_min(vi a, vi b) { return a < b ? a : b; }
 PK_INLINE vi vi_max(vi a, vi b) { return a > b ? a : b; }
 
+/* The upper 32 bits of each product. */
+PK_INLINE vu vu_multiply_high(vu value, uint32_t factor) {
+    return (vu)((uint64_t)value * factor >> 32);
+}
+
 /* Rounds towards zero; `value` must fit an int32. */
 PK_INLINE vi vf_truncate(vf value) { return (vi)value; }
 PK_INLINE vf vi_to_float(vi value) { return (vf)value; }

@@ -72,6 +72,14 @@ PRIMITIVE_TEST(partial_access_touches_only_its_lanes) {
     }
 }
 
+PRIMITIVE_TEST(products_keep_their_upper_half) {
+    const vu values = ~((vu)vi_iota() * 0x0fedcba9);
+    for (uint64_t factor = 1; factor <= UINT32_MAX; factor = 2 * factor + 1)
+        for (int i = 0; i < PK_LANES; i++)
+            expect((uint32_t)lane((vi)vu_multiply_high(values, (uint32_t)factor), i) ==
+                   (uint32_t)lane((vi)values, i) * factor >> 32);
+}
+
 PRIMITIVE_TEST(lanes_move_where_they_should) {
     int32_t numbers[PK_LANES * PK_LANES + 5 * PK_LANES];
     for (int i = 0; i < LENGTH(numbers); i++)

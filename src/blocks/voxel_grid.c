@@ -87,10 +87,11 @@ PK_INLINE void store_keys(const keying *job, int64_t item, vxyz offset, int64_t 
     vi_store(cells[0], vi_select(inside, x, vi_splat(-1)));
     vi_store(cells[1], y);
     vi_store(cells[2], z);
+    PK_NO_UNROLL
     for (int64_t i = 0; i < pk_min(count, PK_LANES); i++) {
         int64_t key = cells[0][i] * space->steps[0] + cells[1][i] * space->steps[1] +
                       cells[2][i] * space->steps[2];
-        ((int64_t *)job->keys)[item + i] = cells[0][i] < 0 ? -1 : key;
+        ((int64_t *)job->keys)[item + i] = key | -(cells[0][i] < 0);
     }
 }
 

@@ -8,27 +8,66 @@ typedef struct decoding {
     int32_t *cells;
 } decoding;
 
-/* Free of branches once the last two arguments are constants, so the compiler vectorizes it. */
-PK_INLINE void decode_span(const decoding job, pk_span span, pk_type key_type, bool is_wide) {
-    for (int64_t item = span.begin; item < span.end; item++) {
-        uint64_t key = key_type == PK_INT32 ? ((const uint32_t *)job.keys)[item]
-                                            : ((const uint64_t *)job.keys)[item];
-        int32_t cell[3];
-        int32_t off_grid = key_type == PK_INT32 ? -((uint32_t)key > (uint32_t)job.space.last_key)
-                                                : -(key > (uint64_t)job.space.last_key);
-        pk_cell_of_key(&job.space, key, is_wide, cell);
-        for (int axis = 0; axis < 3; axis++)
-            job.cells[3 * item + axis] = cell[axis] | off_grid;
+/* Stores three vectors as PK_LANES rows of three. As 3 and PK_LANES have no common factor, one
+ * permutation moves each of a vector's elements to the lane that it will have in memory. */
+PK_INLINE void store_rows(int32_t *to, const vi columns[3]) {
+    const int third = 11; /* the inverse of 3, modulo any number of lanes */
+    vi moved[3];
+    PK_UNROLL
+    for (int axis = 0; axis < 3; axis++)
+        moved[axis] = vi_permute(columns[axis], (vi_iota() - axis) * third & (PK_LANES - 1));
+    PK_UNROLL
+    for (int part = 0; part < 3; part++) {
+        const vi axes = (vi_iota() + part * PK_LANES) % 3;
+        vi_store(to + part * PK_LANES,
+                 vi_select(vi_eq(axes, vi_splat(0)), moved[0],
+                           vi_select(vi_eq(axes, vi_splat(1)), moved[1], moved[2])));
     }
 }
 
-PK_PHASE void decode_keys(const decoding *job, pk_span span) {
-    if (job->key_type == PK_INT32)
-        decode_span(*job, span, PK_INT32, false);
-    else if (pk_key_type(&job->space) == PK_INT32)
-        decode_span(*job, span, PK_INT64, false);
-    else
-        decode_span(*job, span, PK_INT64, true);
+PK_INLINE vu quotients(vu values, pk_divisor by) {
+    return vu_multiply_high(values + values, by.multiplier) >> (by.shift - 31);
+}
+
+/* PK_LANES int64 keys of a grid whose keys fit an int32. Those that do not fit become negative. */
+PK_INLINE vi narrow_keys(const uint64_t *keys) {
+    int32_t lanes[PK_LANES];
+#pragma omp simd
+    for (int i = 0; i < PK_LANES; i++)
+        lanes[i] = (int32_t)(uint32_t)keys[i] | -((uint32_t)(keys[i] >> 32) != 0);
+    return vi_load(lanes);
+}
+
+/* pk_cell_of_key() for a vector of keys that fit an int32. */
+PK_INLINE void decode_vector(const pk_voxel_space *space, vi keys, int32_t *cells) {
+    const vu line = quotients((vu)keys, space->minor), layer = quotients(line, space->middle);
+    const vi off_grid =
+        vi_select(vi_lt(vi_splat((int32_t)space->last_key), keys), vi_splat(-1), keys >> 31);
+    store_rows(cells,
+               (vi[]){(vi)layer | off_grid, (vi)(line - layer * space->middle.value) | off_grid,
+                      (vi)((vu)keys - line * space->minor.value) | off_grid});
+}
+
+PK_PHASE void decode_keys(const decoding *shared, pk_span span) {
+    const decoding job = *shared;
+    const int32_t *keys = job.keys;
+    const uint64_t *wide_keys = job.keys;
+    const bool is_wide = pk_key_type(&job.space) == PK_INT64;
+    int64_t item = span.begin;
+    for (; !is_wide && item + PK_LANES <= span.end; item += PK_LANES)
+        decode_vector(&job.space,
+                      job.key_type == PK_INT32 ? vi_load(keys + item)
+                                               : narrow_keys(wide_keys + item),
+                      job.cells + 3 * item);
+    PK_NO_UNROLL
+    for (; item < span.end; item++) {
+        const uint64_t key = job.key_type == PK_INT32 ? (uint64_t)keys[item] : wide_keys[item];
+        int32_t cell[3];
+        pk_cell_of_key(&job.space, key, true, cell);
+        PK_UNROLL
+        for (int axis = 0; axis < 3; axis++)
+            job.cells[3 * item + axis] = cell[axis] | -(key > (uint64_t)job.space.last_key);
+    }
 }
 
 PK_OPERATOR(pk_voxel_cells, (ctx, keys, grid, cells),
@@ -48,6 +87,6 @@ PK_OPERATOR(pk_voxel_cells, (ctx, keys, grid, cells),
     if (!pk_start(ctx))
         return ctx->status;
 
-    PK_LAUNCH(ctx, decode_keys, &job, pk_total_rows(&keys), 0.8);
+    PK_LAUNCH(ctx, decode_keys, &job, pk_total_rows(&keys), 0.4);
     return pk_finish(ctx);
 }
