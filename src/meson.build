@@ -27,6 +27,7 @@ backend_sources = files(
   'blocks/tree.c',
   'blocks/unique.c',
   'blocks/voxel_grid.c',
+  'blocks/voxel_points.c',
   'ops/ball_query.c',
   'ops/box_overlap.c',
   'ops/box_overlap_pairs.c',
