@@ -251,7 +251,7 @@ static void sort_few(const pk_entry_list *list) {
         for (int32_t other = 0; other < rows; other++) {
             const vi key = vi_splat(keys[other]);
             vm is_earlier = vi_lt(key, own) | (vi_eq(key, own) & vi_lt(vi_splat(other), own_rows));
-            place += vi_select(is_earlier, vi_splat(1), vi_splat(0));
+            place += vm_ones(is_earlier);
         }
         vi_store(places + row, place);
     }
