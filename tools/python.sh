@@ -52,11 +52,14 @@ needs_recent_python() {
     return 1
 }
 
+numpy_tools() { python_tools numpy numpy pytest build matplotlib; }
+
 python_numpy() (
     needs_recent_python || exit 0
     stage_package
-    python_tools numpy numpy pytest build
-    python -m pytest python/tests/numpy_layer
+    numpy_tools
+    build build-dev peers
+    PEERS_BUILD=$root/build-dev python -m pytest python/tests/numpy_layer bench/peers/test_harness.py
 )
 
 python_torch() (
@@ -70,7 +73,7 @@ python_bench() (
     needs_recent_python || exit 0
     stage_package
     if ! find_torch; then
-        python_tools numpy numpy pytest build
+        numpy_tools
         torch_python=python
     fi
     "$torch_python" python/tests/overhead.py
@@ -81,7 +84,7 @@ python_bench() (
 python_package() (
     needs_recent_python || exit 0
     need "${BUILD_PACKAGES[@]}" python3-dev git
-    python_tools numpy numpy pytest build
+    numpy_tools
     folder=$(mktemp -d)
     trap 'rm -rf "$folder"' EXIT
     quietly python -m build --outdir "$folder" -Csetup-args=-Dbackends=portable

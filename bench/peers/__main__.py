@@ -9,7 +9,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from peers import process, report
+from peers import page, process, report
 from peers.results import SECTIONS, Results
 from peers.timing import ROUNDS
 
@@ -59,7 +59,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     add("--output", type=Path, metavar="FILE.json", help="the chart goes beside it")
     add("--no-chart", action="store_true", help="which saves a second or two")
     add("--show", type=Path, nargs="+", metavar="FILE.json", help="join earlier runs; run nothing")
-    add("--page", action="store_true", help="also write docs/benchmarks.md and its chart")
+    add("--page", type=Path, metavar="FILE.md", help="also write a page, and its chart beside it")
     add("--build", type=Path, required=True, help=argparse.SUPPRESS)
     options = parser.parse_intermixed_args(arguments)
     options.sections = options.sections or [name for name in SECTIONS if name != "scans"]
@@ -80,8 +80,18 @@ def measure(options: argparse.Namespace) -> Results:
     if options.list:
         print(*(f"{row.section:9}{row.operator}: {row.workload}" for row in rows), sep="\n")
         sys.exit()
-    given = re.sub(r" ?--(build|output) \S+", "", shlex.join(sys.argv[1:]))
+    given = re.sub(r" ?--(build|output|page)[ =]('[^']*'|\S+)", "", shlex.join(sys.argv[1:]))
     return run.run(rows, options, f"./dev bench --peers {given.strip()}".strip())
+
+
+def draw_chart(results: Results, path: Path) -> None:
+    try:
+        from peers import chart
+    except ImportError as error:
+        print(f"MISSING: the chart: {error}")
+    else:
+        chart.draw(results, path)
+        print(f"Wrote {path}")
 
 
 def main() -> int:
@@ -91,6 +101,12 @@ def main() -> int:
     options.output.parent.mkdir(parents=True, exist_ok=True)
     results.save(options.output)
     print(f"Wrote {options.output}")
+    if not options.no_chart:
+        draw_chart(results, options.output.with_suffix(".png"))
+    if options.page:
+        options.page.write_text(page.write(results, options.page.with_suffix(".png").name))
+        print(f"Wrote {options.page}")
+        draw_chart(results, options.page.with_suffix(".png"))
     return int(any(report.failures(results)))
 
 

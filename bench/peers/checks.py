@@ -23,7 +23,7 @@ def unequal(ours: Any, theirs: Any, tolerance: float = 0) -> float:
     differs = ours != theirs
     first, second = ours[differs].astype(np.float64), theirs[differs].astype(np.float64)
     close = np.isclose(first, second, tolerance, tolerance, equal_nan=True)
-    return int(np.count_nonzero(~close)) / max(ours.size, 1)
+    return float(np.count_nonzero(~close) / max(ours.size, 1))
 
 
 def unshared(ours: Any, theirs: Any) -> float:

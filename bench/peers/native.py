@@ -61,7 +61,7 @@ def floor(inputs: Sequence[Array], outputs: Sequence[Array], threads: int) -> Ca
 class PlainLoop:
     def __init__(self) -> None:
         self.ball_query = _support.plain_ball_query
-        self.version = compiler()
+        self.version = f"by {compiler()}"
 
 
 class Nanoflann:

@@ -1,5 +1,6 @@
 """What a run found, as its JSON file holds it."""
 
+import datetime
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -47,12 +48,19 @@ class RowResult:
     def is_short(self) -> bool:
         return self.score is not None and self.score < 1
 
+    @property
+    def is_lost(self) -> bool:
+        return any(
+            peer.milliseconds and peer.milliseconds < self.milliseconds for peer in self.peers
+        )
+
 
 @dataclass
 class Results:
     command: str
     machine: dict[str, str]
     has_real_scans: bool
+    date: str = field(default_factory=lambda: datetime.date.today().isoformat())
     versions: dict[str, str] = field(default_factory=dict)
     missing: dict[str, str] = field(default_factory=dict)  # each package, and why
     rows: list[RowResult] = field(default_factory=list)

@@ -9,11 +9,12 @@ from time import perf_counter
 from typing import Any
 
 ROUNDS = 7
+WARM_UP_CALLS = 8  # it takes about six to win the last-level cache back from another contender
 
 # In seconds.
 TURN = 0.006
 ALLOWANCE = 0.4  # after this much, a contender takes no more turns
-CACHES_MATTER = 0.03  # a shorter call is made once before a turn, to take the caches back
+WARM_UP = 0.03  # at most, before each turn
 TOO_LONG_TO_REPEAT = 1.5
 FOR_EACH_FAULT = 2e-4  # a call is clean if it lasts this long for each page fault that it had
 
@@ -26,7 +27,7 @@ def page_faults() -> int:
 class Contender:
     call: Callable[[], Any]
     enter: Callable[[], None] = lambda: None  # before each turn
-    first: float = 0  # the seconds of the call that gave its result
+    first: float = WARM_UP  # the seconds of the call that gave its result, once there is one
     clean: list[float] = field(default_factory=list)
     faulting: list[float] = field(default_factory=list)  # these count only if none is clean
 
@@ -47,7 +48,7 @@ class Contender:
 
     def take_turn(self) -> None:
         self.enter()
-        if self.fastest < CACHES_MATTER:
+        for _ in range(min(WARM_UP_CALLS, int(WARM_UP / self.fastest))):
             self.call()
         end = perf_counter() + TURN
         while True:
