@@ -66,7 +66,7 @@ Test(scatter, a_maximum_ignores_nan_and_goes_to_the_lowest_point) {
     const double values[] = {NAN, -3, NAN, NAN, -2, -3, NAN, -INFINITY, -2, -4, NAN, -INFINITY};
     scatter_setting by = {new_indices(one_cloud(3), 1), one_cloud(2), PK_REDUCE_MAX};
     scattered got = check(table_of(PK_FLOAT32, 3, 4, values), by);
-    cr_assert_arr_eq(got.reduced.values, ((double[]){-2, -3, -INFINITY, -INFINITY, 0, 0, 0, 0}),
+    cr_assert_arr_eq(got.reduced.values, ((double[]){-2, -3, 0, -INFINITY, 0, 0, 0, 0}),
                      sizeof(double[8]));
     cr_assert_arr_eq(got.argmax.values, ((double[]){1, 0, -1, 1, -1, -1, -1, -1}),
                      sizeof(double[8]));

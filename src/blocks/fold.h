@@ -127,7 +127,7 @@ PK_INLINE void pk_fold_floats(const pk_segments *job, const pk_list *list, const
     vi winner[PK_MOST_FOLDED];
 #pragma GCC unroll 8
     for (int i = 0; i < groups; i++) {
-        total[i] = vf_splat(fold == PK_FOLD_MAX && length > 0 ? -INFINITY : 0);
+        total[i] = vf_splat(fold == PK_FOLD_MAX ? -INFINITY : 0);
         winner[i] = vi_splat(-1);
     }
     for (int64_t turn = 0; turn < length; turn++) {
@@ -164,6 +164,8 @@ PK_INLINE void pk_fold_floats(const pk_segments *job, const pk_list *list, const
         const int64_t group = pk_group_at(&at, i, channels);
         if (divides)
             total[i] /= (float)pk_divisor_of(job, list);
+        if (fold == PK_FOLD_MAX)
+            total[i] = vf_select(vi_lt(winner[i], vi_splat(0)), vf_splat(0), total[i]);
         pk_store_group(at.to + group * at.to_step, type, total[i], lanes);
         if (fold == PK_FOLD_MAX && job->winners)
             vi_store_first(job->winners + list->slot * channels + at.first + group * at.step,
@@ -179,7 +181,7 @@ PK_INLINE void pk_fold_doubles(const pk_segments *job, const pk_list *list, cons
     int32_t winner[PK_MOST_FOLDED];
 #pragma GCC unroll 8
     for (int i = 0; i < groups; i++) {
-        total[i] = fold == PK_FOLD_MAX && length > 0 ? -INFINITY : 0;
+        total[i] = fold == PK_FOLD_MAX ? -INFINITY : 0;
         winner[i] = -1;
     }
     for (int64_t turn = 0; turn < length; turn++) {
@@ -214,7 +216,8 @@ PK_INLINE void pk_fold_doubles(const pk_segments *job, const pk_list *list, cons
         const int64_t group = pk_group_at(&at, i, channels);
         if (divides)
             total[i] /= (double)pk_divisor_of(job, list);
-        *(pk_any_f64 *)(at.to + group * at.to_step) = total[i];
+        *(pk_any_f64 *)(at.to + group * at.to_step) =
+            fold == PK_FOLD_MAX && winner[i] < 0 ? 0 : total[i];
         if (fold == PK_FOLD_MAX && job->winners)
             job->winners[list->slot * channels + at.first + group * at.step] = winner[i];
     }

@@ -14,7 +14,7 @@
 typedef enum pk_fold {
     PK_FOLD_SUM = PK_REDUCE_SUM,
     PK_FOLD_MEAN = PK_REDUCE_MEAN, /* the sum over its count, or the length of the list */
-    PK_FOLD_MAX = PK_REDUCE_MAX,   /* ignores NaN, so only NaN gives -infinity; writes `winners` */
+    PK_FOLD_MAX = PK_REDUCE_MAX,   /* ignores NaN, so only NaN gives 0; writes `winners` */
     PK_FOLD_WEIGHTED,              /* the sum of each member times its entry in `weights` */
     PK_FOLD_WON, /* the sum where a member's winner is this slot: a maximum's gradient */
 } pk_fold;

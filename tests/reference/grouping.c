@@ -85,8 +85,6 @@ scattered naive_scatter(const table *features, const scatter_setting *by) {
         double count = out.counts.values[i / channels], *total = out.reduced.values + i;
         if (by->reduction == PK_REDUCE_MEAN && count > 0)
             *total = in_sum(features->type, *total / count);
-        if (by->reduction == PK_REDUCE_MAX && count > 0 && out.argmax.values[i] < 0)
-            *total = -INFINITY;
     }
     rounded(out.reduced);
     return out;
