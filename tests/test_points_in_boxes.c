@@ -49,6 +49,16 @@ Test(points_in_boxes, matches_the_reference_with_many_boxes) {
     }
 }
 
+/* So many that the bits of a square wrap round, and so sparse that most are clear. */
+Test(points_in_boxes, matches_the_reference_with_thousands_of_boxes) {
+    rng source = {4};
+    table points = random_points(&source, one_cloud(40), PK_FLOAT32, 300);
+    table boxes = random_regions(&source, one_cloud(17000), PK_FLOAT32, 300, 3, PK_Z_CENTER);
+    for (int64_t i = 0; i < 40; i += 2)
+        memcpy(row_at(&points, 0, i), row_at(&boxes, 0, 16999 - 420 * i), sizeof(double[3]));
+    check(points, boxes);
+}
+
 Test(points_in_boxes, sides_are_excluded_and_top_and_bottom_included) {
     table points = table_of(PK_FLOAT32, 8, 3,
                             (double[]){2, 0, 0, -2, 0,  0, 0, 1, 0, 1.9999999, -0.99999994, 0, 0,

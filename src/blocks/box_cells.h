@@ -1,28 +1,17 @@
-/* The cells inside boxes, and which points each one keeps. */
+/* The cells inside boxes, and which one each point is in. */
 #ifndef PK_BLOCKS_BOX_CELLS_H
 #define PK_BLOCKS_BOX_CELLS_H
 
 #include "blocks/members.h"
 
-/* The points that a cell keeps are all of its own from `first` to `last`. */
-typedef struct pk_cell_ends {
-    int32_t first, last;
-} pk_cell_ends;
-
 typedef struct pk_box_cells {
     pk_members members;
     int32_t along[3];
     int64_t each, cap; /* cells in a box, and points in a cell */
-
-    /* Results, for each cell of each box. The ends of an empty cell are not written. */
-    int32_t *counts;
-    pk_cell_ends *ends;
 } pk_box_cells;
 
 #define pk_describe_box_cells PK_VARIANT(pk_describe_box_cells)
 #define pk_check_pooled PK_VARIANT(pk_check_pooled)
-#define pk_reserve_box_cells PK_VARIANT(pk_reserve_box_cells)
-#define pk_count_next_cells PK_VARIANT(pk_count_next_cells)
 
 /* Checks the parameters, and fills in the sizes. */
 bool pk_describe_box_cells(pk_context *ctx, const int64_t along[3], pk_reduction reduction,
@@ -31,13 +20,6 @@ bool pk_describe_box_cells(pk_context *ctx, const int64_t along[3], pk_reduction
 /* An array with a sample for each cell of each box; `allowed` is as for pk_check_view(). */
 bool pk_check_pooled(pk_context *ctx, const char *name, pk_view *view, unsigned allowed,
                      int64_t channels, const pk_view *boxes, const pk_box_cells *cells);
-
-/* Binds the points and the boxes too. The caller indexes the regions. */
-void pk_reserve_box_cells(pk_context *ctx, const pk_view *points, const pk_view *boxes,
-                          pk_box_cells *cells);
-
-/* pk_find_members(), and then the results for those boxes. */
-bool pk_count_next_cells(pk_context *ctx, pk_box_cells *cells);
 
 PK_INLINE vi pk_step_along(vf distance, float size, int32_t steps) {
     vf step = vf_clamp(distance / (size / (float)steps), vf_splat(0), vf_splat(0x1.fffffep30F));
@@ -83,8 +65,8 @@ PK_INLINE void pk_find_offsets(const pk_regions *all, const pk_member_reader *re
 }
 
 /* Returns how many; 0 after the last. */
-PK_INLINE int64_t pk_locate_members(const pk_box_cells *cells, pk_member_reader *reader,
-                                    pk_located *found) {
+PK_OUT_OF_LINE int64_t pk_locate_members(const pk_box_cells *cells, pk_member_reader *reader,
+                                         pk_located *found) {
     const pk_regions *all = &cells->members.regions;
     const pk_region region = all->regions[reader->item];
     const int32_t along[3] = {cells->along[0], cells->along[1], cells->along[2]};

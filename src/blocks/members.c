@@ -1,13 +1,9 @@
 #include "blocks/members.h"
 
-static int64_t tile_count(const pk_batch *points) {
-    return points->total / PK_TILE_POINTS + points->clouds;
-}
-
 pk_members pk_reserve_members(pk_context *ctx, const pk_view *points, const pk_view *boxes) {
     pk_members members = {.regions = pk_reserve_regions(ctx, points, boxes)};
     int64_t width = pk_min(pk_most_rows(&members.regions.box_batch), PK_BOXES_AT_ONCE);
-    int64_t words = pk_times(tile_count(&members.regions.point_batch), pk_tile_words(width));
+    int64_t words = pk_times(pk_member_tiles(&members), pk_tile_words(width));
     members.bits = pk_reserve(ctx, words, sizeof(int32_t));
     return members;
 }
@@ -53,7 +49,6 @@ bool pk_find_members(pk_context *ctx, pk_members *members) {
     members->first_box += members->width;
     members->width = pk_min(members->regions.most_boxes - members->first_box, PK_BOXES_AT_ONCE);
     if (members->width > 0)
-        PK_LAUNCH(ctx, mark_members, members, tile_count(&members->regions.point_batch),
-                  3.0 * PK_TILE_POINTS);
+        PK_LAUNCH(ctx, mark_members, members, pk_member_tiles(members), 3.0 * PK_TILE_POINTS);
     return members->width > 0;
 }

@@ -35,6 +35,12 @@ PK_INLINE int64_t pk_member_slots(const pk_members *members) {
     return members->regions.box_batch.clouds * members->width;
 }
 
+/* Numbered by pk_first_block(). */
+static inline int64_t pk_member_tiles(const pk_members *members) {
+    const pk_batch *points = &members->regions.point_batch;
+    return points->total / PK_TILE_POINTS + points->clouds;
+}
+
 /* An odd count keeps a box's vectors from competing for the same cache sets. */
 PK_INLINE int64_t pk_tile_words(int64_t width) { return (width | 1) * PK_LANES; }
 
@@ -67,6 +73,16 @@ enum {
     PK_MEMBER_ROOM = PK_MEMBER_BATCH + PK_TILE_POINTS + PK_LANES
 };
 
+/* Appends `first` plus the place of each set bit. Vectors do it without a branch on the bits. */
+PK_INLINE int64_t pk_append_bits(int32_t *list, int64_t length, uint32_t bits, int32_t first) {
+    for (; PK_LANES == 1 && bits; bits &= bits - 1)
+        list[length++] = first + __builtin_ctz(bits);
+    PK_UNROLL
+    for (int place = 0; place < (PK_LANES > 1 ? PK_WORD_BITS : 0); place += PK_LANES)
+        length = vi_append(list, length, vi_iota() + place + first, bits >> place & PK_ALL_LANES);
+    return length;
+}
+
 /* Lists the next few points, and returns how many; 0 after the last. */
 PK_INLINE int64_t pk_read_members(pk_member_reader *reader, int32_t rows[PK_MEMBER_ROOM]) {
     int64_t count = 0;
@@ -76,8 +92,7 @@ PK_INLINE int64_t pk_read_members(pk_member_reader *reader, int32_t rows[PK_MEMB
         for (; lanes; lanes &= lanes - 1) {
             int lane = PK_LANES > 1 ? __builtin_ctz(lanes) : 0;
             int32_t first = (int32_t)(reader->tile * PK_TILE_POINTS) + lane * PK_WORD_BITS;
-            for (uint32_t bits = (uint32_t)words[lane]; bits; bits &= bits - 1)
-                rows[count++] = first + __builtin_ctz(bits);
+            count = pk_append_bits(rows, count, (uint32_t)words[lane], first);
         }
     }
     return count;

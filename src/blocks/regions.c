@@ -24,6 +24,8 @@ pk_regions pk_reserve_regions(pk_context *ctx, const pk_view *points, const pk_v
         all.centers = pk_reserve(ctx, all.box_batch.total, 3 * sizeof(double));
     all.scales = pk_reserve(ctx, all.box_batch.clouds, sizeof *all.scales);
     all.slabs = pk_reserve(ctx, word_count(&all.box_batch), sizeof(int32_t[2][PK_SLABS]));
+    all.squares = pk_reserve(ctx, all.box_batch.total / PK_MANY_BOXES,
+                             sizeof(uint32_t[PK_SQUARES][PK_SQUARES]));
     return all;
 }
 
@@ -112,6 +114,33 @@ PK_PHASE void mark_slabs(const pk_regions *all, pk_span span) {
     }
 }
 
+/* A vector of words from the slabs of one side of a square. */
+PK_INLINE vi read_side(const pk_cloud_regions *cloud, int axis, int64_t square, int64_t word) {
+    const int64_t first = axis * PK_SLABS + square * PK_SLABS_PER_SQUARE;
+    vi boxes = vi_splat(0);
+    for (int64_t slab = first; slab < first + PK_SLABS_PER_SQUARE; slab++)
+        boxes |= vi_load(cloud->slabs + slab * cloud->words + word);
+    return boxes;
+}
+
+/* An item is one x of one cloud. */
+PK_PHASE void mark_squares(const pk_regions *all, pk_span span) {
+    for (int64_t item = span.begin; item < span.end; item++) {
+        const pk_cloud_regions cloud = pk_regions_of(all, item / PK_SQUARES);
+        const int64_t x = item % PK_SQUARES;
+        for (int64_t word = 0; cloud.squares && word < cloud.words; word += PK_LANES) {
+            const vi column =
+                vi_select(vm_first(cloud.words - word), read_side(&cloud, 0, x, word), vi_splat(0));
+            uint32_t *squares = cloud.squares + x * PK_SQUARES;
+            for (int64_t y = 0; y < PK_SQUARES; y++) {
+                const vi both = column & read_side(&cloud, 1, y, word);
+                const uint32_t any = vm_bits(vi_eq(both, vi_splat(0))) != PK_ALL_LANES;
+                squares[y] = (word ? squares[y] : 0) | any << word / PK_LANES % PK_WORD_BITS;
+            }
+        }
+    }
+}
+
 void pk_index_regions(pk_context *ctx, pk_regions *regions, const pk_view *boxes,
                       const float *enlarge) {
     if (enlarge)
@@ -121,4 +150,7 @@ void pk_index_regions(pk_context *ctx, pk_regions *regions, const pk_view *boxes
     /* Threads would share cache lines, so only a large batch is worth their while. */
     if (regions->most_boxes > PK_FEW_BOXES)
         PK_LAUNCH(ctx, mark_slabs, regions, 2 * word_count(&regions->box_batch), 100);
+    if (regions->most_boxes > PK_MANY_BOXES)
+        PK_LAUNCH(ctx, mark_squares, regions, regions->box_batch.clouds * PK_SQUARES,
+                  (double)regions->most_boxes / 2);
 }

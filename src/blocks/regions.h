@@ -3,14 +3,20 @@
  * Each cloud's x axis is cut into slabs, and so is its y axis. A slab has a bit for each box that
  * reaches into it, so two rows of bits, ANDed, name the few boxes worth testing. Slabs wrap round
  * like a hash table and so need no bounds. Unlike lists of boxes by cell, the bits take the same
- * room however the boxes overlap, and give them in ascending order. */
+ * room however the boxes overlap, and give them in ascending order.
+ *
+ * Many boxes make those rows long. So their cloud also gets a coarse grid of squares, each of which
+ * says what vectors of the rows' words are worth reading there. */
 #ifndef PK_BLOCKS_REGIONS_H
 #define PK_BLOCKS_REGIONS_H
 
 #include "blocks/box.h"
 #include "blocks/points.h"
 
-enum { PK_SLABS = 256 };
+enum { PK_SLABS = 256, PK_SLABS_PER_SQUARE = 4, PK_SQUARES = PK_SLABS / PK_SLABS_PER_SQUARE };
+
+/* A cloud with more boxes than this has squares. */
+#define PK_MANY_BOXES 256
 
 /* Testing this many boxes costs no more than looking them up. */
 #define PK_FEW_BOXES (PK_LANES > 1 ? 3 : 1)
@@ -29,6 +35,7 @@ typedef struct pk_regions {
     double *centers;    /* three by item, if the points or the boxes are float64; else NULL */
     float *scales;      /* by cloud: slabs for each unit of length */
     int32_t *slabs;     /* for each cloud: [axis][slab][word] */
+    uint32_t *squares;  /* for each cloud that has them: [x][y]; vector v of words is bit v % 32 */
     int64_t most_boxes; /* of any cloud; set by pk_index_regions() */
 } pk_regions;
 
@@ -58,6 +65,7 @@ typedef struct pk_cloud_regions {
     const pk_region *regions;
     const double *centers;
     int32_t *slabs;
+    uint32_t *squares;           /* or NULL */
     int64_t first, count, words; /* of the boxes */
     float scale;
     int32_t slab_mask;
@@ -70,6 +78,9 @@ PK_INLINE pk_cloud_regions pk_regions_of(const pk_regions *all, int64_t cloud) {
         .regions = all->regions + first,
         .centers = all->centers ? all->centers + 3 * first : NULL,
         .slabs = all->slabs + pk_first_block(&all->box_batch, cloud, PK_WORD_BITS) * 2 * PK_SLABS,
+        .squares = count > PK_MANY_BOXES
+                       ? all->squares + first / PK_MANY_BOXES * PK_SQUARES * PK_SQUARES
+                       : NULL,
         .first = first,
         .count = count,
         .words = pk_divide_up(count, PK_WORD_BITS),
@@ -120,6 +131,7 @@ typedef struct pk_visit {
     uint32_t boxes_left;    /* the bits of the current word */
     unsigned words_left;    /* the lanes of `near` that have bits */
     int64_t word, end_word; /* the vector of words in `near` starts at `word` */
+    uint32_t vectors;       /* worth reading, as in a square */
     struct pk_visit_arrays *arrays;
 } pk_visit;
 
@@ -130,6 +142,18 @@ typedef struct pk_visit_arrays {
     double exact[3][PK_LANES];
 } pk_visit_arrays;
 
+PK_OUT_OF_LINE void pk_read_exactly(const pk_view *points, const char *row, int64_t count,
+                                    double exact[3][PK_LANES], float rounded[3][PK_LANES]) {
+#pragma GCC unroll 1
+    for (int64_t i = 0; i < PK_LANES; i++) {
+        const char *from = row + pk_min(i, count - 1) * points->row_stride;
+        for (int axis = 0; axis < 3; axis++) {
+            exact[axis][i] = pk_load_double(from + axis * points->channel_stride, points->type);
+            rounded[axis][i] = (float)exact[axis][i];
+        }
+    }
+}
+
 /* `count` is at least 1 and may exceed PK_LANES. The boxes visited are those of the words from
  * `begin_word` up to `end_word`. */
 PK_INLINE pk_visit pk_begin_visit(const pk_view *points, const char *row, int64_t count,
@@ -138,17 +162,11 @@ PK_INLINE pk_visit pk_begin_visit(const pk_view *points, const char *row, int64_
     pk_visit visit = {.present = vm_first(count),
                       .word = begin_word - PK_LANES,
                       .end_word = end_word,
+                      .vectors = UINT32_MAX,
                       .arrays = arrays};
     if (cloud->centers) {
         float rounded[3][PK_LANES];
-        for (int axis = 0; axis < 3; axis++) {
-            for (int64_t i = 0; i < PK_LANES; i++) {
-                const char *from = row + pk_min(i, count - 1) * points->row_stride;
-                arrays->exact[axis][i] =
-                    pk_load_double(from + axis * points->channel_stride, points->type);
-                rounded[axis][i] = (float)arrays->exact[axis][i];
-            }
-        }
+        pk_read_exactly(points, row, count, arrays->exact, rounded);
         visit.point = (vxyz){vf_load(rounded[0]), vf_load(rounded[1]), vf_load(rounded[2])};
     } else {
         visit.point = vxyz_read(points, row, count);
@@ -160,6 +178,13 @@ PK_INLINE pk_visit pk_begin_visit(const pk_view *points, const char *row, int64_
     }
     vi x = pk_slab_of(visit.point.x, cloud->scale) & cloud->slab_mask;
     vi y = pk_slab_of(visit.point.y, cloud->scale) & cloud->slab_mask;
+    if (cloud->squares) {
+        const vi square =
+            (vi)((vu)x / PK_SLABS_PER_SQUARE * PK_SQUARES + (vu)y / PK_SLABS_PER_SQUARE);
+        visit.vectors = (uint32_t)vi_reduce_or(vi_gather(cloud->squares, square));
+        if (!visit.vectors)
+            visit.word = end_word;
+    }
     vi_store(arrays->slabs[0], (vi)((vu)x * (uint32_t)cloud->words));
     vi_store(arrays->slabs[1], (vi)((vu)y * (uint32_t)cloud->words));
     return visit;
@@ -169,6 +194,12 @@ PK_INLINE bool pk_next_near_word(pk_visit *visit, const pk_cloud_regions *cloud)
     pk_visit_arrays *arrays = visit->arrays;
     while (!visit->words_left) {
         visit->word += PK_LANES;
+        if (cloud->squares && visit->word < visit->end_word) {
+            const uint64_t twice = (uint64_t)visit->vectors << PK_WORD_BITS | visit->vectors;
+            visit->word +=
+                (int64_t)PK_LANES *
+                __builtin_ctzll(twice >> (uint64_t)visit->word / PK_LANES % PK_WORD_BITS);
+        }
         if (visit->word >= visit->end_word)
             return false;
         const int32_t *x = cloud->slabs + visit->word, *y = x + PK_SLABS * cloud->words;

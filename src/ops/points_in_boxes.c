@@ -122,8 +122,7 @@ PK_OPERATOR(pk_points_in_boxes, (ctx, points, boxes, lowest_boxes, mask, counts)
     pk_fill_bytes(ctx, &all_tallies, 0);
     pk_fill_bytes(ctx, &job.mask, 0);
     pk_index_regions(ctx, &job.regions, &boxes, NULL);
-    PK_LAUNCH(ctx, search_points, &job, pk_total_rows(&points),
-              1.5 + (double)job.regions.most_boxes / 256);
+    PK_LAUNCH(ctx, search_points, &job, pk_total_rows(&points), 2.5);
     if (job.copies > 1)
         PK_LAUNCH(ctx, add_tallies, &job, pk_total_rows(&counts), 0.1 * (double)job.copies);
     return pk_finish(ctx);

@@ -1,7 +1,10 @@
-/* Most cells are empty, so the outputs are cleared at the speed of memory, and then each box's
- * points, in ascending order, update their cells in place. */
+/* Most cells are empty, so the outputs are cleared at the speed of memory. A box's points, in
+ * ascending order, then update totals that stay in the cache, and its occupied cells are written.
+ */
 #include "blocks/box_cells.h"
 #include "blocks/fill.h"
+#include "blocks/segments.h"
+#include "blocks/slots.h"
 #include "operator.h"
 
 typedef struct pooling {
@@ -10,145 +13,163 @@ typedef struct pooling {
     int32_t *argmax;
     pk_reduction reduction;
     int64_t shares, share; /* a box's channels are this many items of this many channels */
-    float *sums;           /* for 16-bit types: a share of each cell, for each worker */
+
+    /* For each cell of each worker: a count, which is 0 between boxes, and `width` totals of
+     * pk_sum_type() and winners. A GPU has too many workers, and uses the outputs where it can. */
+    int32_t *counts, *winners;
+    char *totals;
+    int64_t width;
 } pooling;
 
-/* One point's features arriving in its cell. */
+/* One item's part of the arrays, from its first channel of row or cell 0. */
+typedef struct share {
+    const char *features;
+    char *pooled, *totals;
+    int32_t *argmax, *winners, *counts; /* the first two may be NULL */
+    int64_t total_stride, winner_stride;
+} share;
+
+PK_INLINE share share_of(const pooling *job, const pk_member_reader *reader, int64_t channel,
+                         int worker) {
+    const pk_view *from = &job->features, *to = &job->pooled;
+    const int64_t first = worker * job->cells.each, size = to->type == PK_FLOAT64 ? 8 : 4;
+    share own = {.features = pk_row(from, reader->cloud, 0) + channel * from->channel_stride,
+                 .pooled = pk_row(to, reader->cloud, reader->box) + channel * to->channel_stride,
+                 .counts = job->counts + first};
+    if (job->argmax)
+        own.argmax = job->argmax + reader->item * job->cells.each * to->channels + channel;
+    own.totals = job->totals ? job->totals + first * job->width * size : own.pooled;
+    own.total_stride = job->totals ? job->width * size : to->sample_stride;
+    own.winners = job->winners ? job->winners + first * job->width : own.argmax;
+    own.winner_stride = job->winners ? job->width : to->channels;
+    return own;
+}
+
+/* One point's features arriving in its cell. A maximum is NaN until it has met a number. */
 typedef struct arrival {
     const char *from;
-    char *to;
-    float *sums;     /* NULL if they are kept in `to` */
-    int32_t *argmax; /* or NULL */
-    int64_t channels, from_stride, to_stride;
-    int32_t row;
-    bool is_first, is_last;
-    int32_t divisor;
+    char *totals;
+    int32_t *winners; /* or NULL */
+    int64_t channels, stride;
+    int32_t row, earlier;
 } arrival;
 
-/* A maximum is NaN until it has met a number. */
-PK_INLINE void raise_floats(const arrival *a, pk_type type) {
-    const vm first = vi_eq(vi_splat(a->is_first), vi_splat(true));
-    const vm last = vi_eq(vi_splat(a->is_last), vi_splat(true));
-    for (int64_t c = 0; c < a->channels; c += PK_LANES) {
-        const int64_t left = a->channels - c;
-        char *to = a->to + c * a->to_stride;
-        vf value = vf_load_elements(a->from + c * a->from_stride, type, a->from_stride, left);
-        vf best = vf_select(first, vf_splat(NAN), vf_load_elements(to, type, a->to_stride, left));
-        vm wins = vf_eq(value, value) & vm_not(vf_le(value, best));
-        best = vf_select(wins, value, best);
-        best = vf_select(last & vm_not(vf_eq(best, best)), vf_splat(0), best);
-        vf_store_elements(to, type, a->to_stride, best, left);
-        if (a->argmax)
-            vi_store_first(a->argmax + c,
-                           vi_select(wins, vi_splat(a->row), vi_load_first(a->argmax + c, left)),
-                           left);
+PK_INLINE void update_floats(const arrival a, pk_type type, bool is_max) {
+    const vm first = vi_eq(vi_splat(a.earlier), vi_splat(0));
+    for (int64_t c = 0; c < a.channels; c += PK_LANES) {
+        const vf value = vf_load_elements(a.from + c * a.stride, type, a.stride, a.channels - c);
+        const vf total = vf_select(first, vf_splat(is_max ? NAN : 0), vf_load(a.totals + 4 * c));
+        const vm wins = vf_eq(value, value) & vm_not(vf_le(value, total));
+        vf_store(a.totals + 4 * c, is_max ? vf_select(wins, value, total) : total + value);
+        if (is_max && a.winners)
+            vi_store(a.winners + c, vi_select(wins, vi_splat(a.row), vi_load(a.winners + c)));
     }
 }
 
-PK_INLINE void add_floats(const arrival *a, pk_type type) {
-    const vm first = vi_eq(vi_splat(a->is_first), vi_splat(true));
-    for (int64_t c = 0; c < a->channels; c += PK_LANES) {
-        const int64_t left = a->channels - c;
-        char *to = a->to + c * a->to_stride;
-        vf sum = vf_load_elements(a->from + c * a->from_stride, type, a->from_stride, left);
-        if (type == PK_FLOAT32) {
-            sum += vf_load_elements(to, type, a->to_stride, left);
-        } else {
-            sum += vf_select(first, vf_splat(0), vf_load(a->sums + c));
-            vf_store(a->sums + c, sum);
-        }
-        vf_store_elements(to, type, a->to_stride, sum / (float)a->divisor, left);
+PK_INLINE void update_doubles(const arrival a, bool is_max) {
+    pk_any_f64 *totals = (pk_any_f64 *)a.totals;
+    for (int64_t c = 0; c < a.channels; c++) {
+        const double value = *(const pk_any_f64 *)(a.from + c * a.stride);
+        const double total = a.earlier ? totals[c] : is_max ? NAN : 0;
+        const bool wins = (value == value) & !(value <= total);
+        totals[c] = !is_max ? total + value : wins ? value : total;
+        if (a.winners)
+            a.winners[c] = wins ? a.row : a.winners[c];
     }
 }
 
-PK_INLINE void update_doubles(const arrival *a, bool is_max) {
-    for (int64_t c = 0; c < a->channels; c++) {
-        const double value = *(const pk_any_f64 *)(a->from + c * a->from_stride);
-        pk_any_f64 *to = (pk_any_f64 *)(a->to + c * a->to_stride);
-        if (!is_max) {
-            *to = (*to + value) / a->divisor;
-            continue;
-        }
-        double best = a->is_first ? NAN : *to;
-        bool wins = value == value && !(value <= best);
-        best = wins ? value : best;
-        *to = a->is_last && best != best ? 0 : best;
-        if (a->argmax && wins)
-            a->argmax[c] = a->row;
-    }
-}
-
-PK_INLINE int64_t sums_per_cell(const pooling *job) {
-    return (job->share + PK_LANES - 1) & -PK_LANES;
-}
-
-/* `type` and `adjacent` are constants where speed matters. */
-PK_INLINE void pool_points(const pooling *job, const pk_member_reader *reader,
-                           const pk_located *found, int64_t count, int64_t channel, int worker,
-                           pk_type type, bool adjacent) {
-    const pk_view *from = &job->features, *to = &job->pooled;
-    const int64_t each = job->cells.each, first_cell = reader->item * each;
-    const int64_t row_stride = from->row_stride, cell_stride = to->sample_stride;
-    const pk_reduction reduction = job->reduction;
-    arrival a = {.channels = job->share,
-                 .from_stride = adjacent ? pk_size_of(type) : from->channel_stride,
-                 .to_stride = adjacent ? pk_size_of(type) : to->channel_stride};
-    const char *features = pk_row(from, reader->cloud, 0) + channel * a.from_stride;
-    char *pooled = pk_row(to, reader->cloud, reader->box) + channel * a.to_stride;
-    /* The cleared outputs have mostly left the cache. */
-    for (int64_t i = 0; PK_LANES > 1 && i < count; i++) {
-        __builtin_prefetch(pooled + found->cells[i] * cell_stride, 1);
-        if (job->argmax)
-            __builtin_prefetch(job->argmax + (first_cell + found->cells[i]) * to->channels, 1);
-    }
+/* `type`, `stride` and `is_max` are constants where speed matters. */
+PK_INLINE void pool_points(const pooling *job, const share own, const pk_located *found,
+                           int64_t count, pk_type type, int64_t stride, bool is_max) {
+    const int64_t cap = job->cells.cap, row_stride = job->features.row_stride;
+    arrival a = {.channels = job->share, .stride = stride};
     for (int64_t i = 0; i < count; i++) {
         const int64_t cell = found->cells[i];
-        const pk_cell_ends ends = job->cells.ends[first_cell + cell];
-        a.row = found->rows[i];
-        if (a.row > ends.last)
+        a.earlier = own.counts[cell];
+        if (a.earlier == cap)
             continue;
-        a.is_first = a.row == ends.first;
-        a.is_last = a.row == ends.last;
-        a.from = features + a.row * row_stride;
-        a.to = pooled + cell * cell_stride;
-        if (reduction == PK_REDUCE_MAX) {
-            a.argmax =
-                job->argmax ? job->argmax + (first_cell + cell) * to->channels + channel : NULL;
-        } else {
-            a.divisor = 1 + (a.is_last & (reduction == PK_REDUCE_MEAN)) *
-                                (job->cells.counts[first_cell + cell] - 1);
-            a.sums = pk_size_of(type) == 2 ? job->sums + (worker * each + cell) * sums_per_cell(job)
-                                           : NULL;
-        }
+        own.counts[cell] = a.earlier + 1;
+        a.row = found->rows[i];
+        a.from = own.features + a.row * row_stride;
+        a.totals = own.totals + cell * own.total_stride;
+        a.winners = own.winners ? own.winners + cell * own.winner_stride : NULL;
         if (type == PK_FLOAT64)
-            update_doubles(&a, reduction == PK_REDUCE_MAX);
-        else if (reduction == PK_REDUCE_MAX)
-            raise_floats(&a, type);
+            update_doubles(a, is_max);
         else
-            add_floats(&a, type);
+            update_floats(a, type, is_max);
+    }
+}
+
+PK_INLINE void write_cell(const pooling *job, const share own, int64_t cell) {
+    const pk_type type = job->pooled.type;
+    const bool is_max = job->reduction == PK_REDUCE_MAX;
+    const int64_t stride = job->pooled.channel_stride, channels = job->share;
+    const int32_t divisor = job->reduction == PK_REDUCE_MEAN ? own.counts[cell] : 1;
+    const char *totals = own.totals + cell * own.total_stride;
+    char *to = own.pooled + cell * job->pooled.sample_stride;
+    int32_t *argmax = own.argmax ? own.argmax + cell * job->pooled.channels : NULL;
+    const int32_t *winners = argmax ? own.winners + cell * own.winner_stride : NULL;
+    own.counts[cell] = 0;
+    for (int64_t c = 0; type == PK_FLOAT64 && c < channels; c++) {
+        const double total = ((const pk_any_f64 *)totals)[c];
+        const bool is_missing = is_max && total != total;
+        *(pk_any_f64 *)(to + c * stride) = is_missing ? 0 : total / divisor;
+        if (argmax)
+            argmax[c] = is_missing ? -1 : winners[c];
+    }
+    for (int64_t c = 0; type != PK_FLOAT64 && c < channels; c += PK_LANES) {
+        const vf total = vf_load(totals + 4 * c);
+        const vm is_number = vf_eq(total, total);
+        vf_store_elements(to + c * stride, type, stride,
+                          is_max ? vf_select(is_number, total, vf_splat(0))
+                                 : total / (float)divisor,
+                          channels - c);
+        if (argmax)
+            vi_store_first(argmax + c, vi_select(is_number, vi_load(winners + c), vi_splat(-1)),
+                           channels - c);
+    }
+}
+
+/* No branch could guess which cells are occupied, so they are listed first. */
+PK_INLINE void write_cells(const pooling *job, const share own, int32_t list[PK_MEMBER_ROOM]) {
+    const int64_t each = job->cells.each;
+    for (int64_t cell = 0; cell < each;) {
+        int64_t count = 0;
+        for (; cell < each && count < PK_MEMBER_BATCH; cell += PK_LANES) {
+            const vm occupied = vi_lt(vi_splat(0), vi_load_first(own.counts + cell, each - cell));
+            count = vi_append(list, count, (vi)((vu)vi_iota() + (uint32_t)cell), vm_bits(occupied));
+        }
+        /* The cleared outputs have mostly left the cache. */
+        for (int64_t i = 0; !PK_ON_GPU && i < count; i++) {
+            pk_prefetch(own.pooled, list[i] * job->pooled.sample_stride);
+            if (own.argmax)
+                pk_prefetch((const char *)own.argmax, list[i] * job->pooled.channels * 4);
+        }
+        for (int64_t i = 0; i < count; i++)
+            write_cell(job, own, list[i]);
     }
 }
 
 PK_PHASE void pool_boxes(const pooling *job, pk_span span) {
     const pk_type type = job->pooled.type;
-    const bool adjacent = PK_LANES > 1 && job->features.channel_stride == pk_size_of(type) &&
-                          job->pooled.channel_stride == pk_size_of(type);
+    const int64_t stride = job->features.channel_stride;
+    const bool is_plain = type == PK_FLOAT32 && (stride == 4 || job->share == 1);
+    const bool is_max = job->reduction == PK_REDUCE_MAX;
     pk_located found;
     for (int64_t item = span.begin; item < span.end; item++) {
-        const int64_t channel = item % job->shares * job->share;
         pk_member_reader reader;
-        if (!pk_open_members(&job->cells.members, item / job->shares, &reader))
+        if (!pk_open_members(&job->cells.members, item / job->shares, &reader) || !reader.tiles)
             continue;
+        const share own = share_of(job, &reader, item % job->shares * job->share, span.worker);
         for (int64_t count; (count = pk_locate_members(&job->cells, &reader, &found)) > 0;) {
-            if (type == PK_FLOAT32 && adjacent)
-                pool_points(job, &reader, &found, count, channel, span.worker, PK_FLOAT32, true);
-            else if (type == PK_FLOAT16 && adjacent)
-                pool_points(job, &reader, &found, count, channel, span.worker, PK_FLOAT16, true);
-            else if (type == PK_FLOAT32)
-                pool_points(job, &reader, &found, count, channel, span.worker, PK_FLOAT32, false);
+            if (is_plain && is_max)
+                pool_points(job, own, &found, count, PK_FLOAT32, 4, true);
+            else if (is_plain)
+                pool_points(job, own, &found, count, PK_FLOAT32, 4, false);
             else
-                pool_points(job, &reader, &found, count, channel, span.worker, type, false);
+                pool_points(job, own, &found, count, type, stride, is_max);
         }
+        write_cells(job, own, found.cells);
     }
 }
 
@@ -173,30 +194,35 @@ PK_OPERATOR(pk_roi_aware_pool,
         return ctx->status;
 
     /* A GPU's neighboring lanes take neighboring channels of one box. */
-    job.shares = pk_is_gpu(ctx) ? channels : 1;
-    job.share = pk_is_gpu(ctx) ? 1 : channels;
+    job.shares = PK_ON_GPU ? channels : 1;
+    job.share = PK_ON_GPU ? 1 : channels;
+    job.width = pk_plus(job.share, PK_LANES - 1) & -PK_LANES;
+    const pk_batch batch = pk_batch_of(&boxes);
+    const int64_t slots = batch.clouds * pk_min(pk_most_rows(&batch), PK_BOXES_AT_ONCE);
+    const int64_t workers = slots > 0 ? pk_workers(ctx, pk_times(slots, job.shares)) : 0;
+    const int64_t totals = pk_times(workers * job.cells.each, job.width);
     pk_view winners;
     do {
-        pk_reserve_box_cells(ctx, &points, &boxes, &job.cells);
+        job.cells.members = pk_reserve_members(ctx, &points, &boxes);
         job.features = pk_bind(ctx, &features, PK_READ);
         job.pooled = pk_bind(ctx, &pooled, PK_WRITE);
         winners = pk_bind_dense(ctx, &argmax, PK_INT32, PK_WRITE);
         job.argmax = winners.data;
-        if (pk_size_of(features.type) == 2 && reduction != PK_REDUCE_MAX) {
-            const pk_batch batch = pk_batch_of(&boxes);
-            int64_t slots = batch.clouds * pk_min(pk_most_rows(&batch), PK_BOXES_AT_ONCE);
-            int64_t workers = pk_workers(ctx, pk_times(slots, job.shares));
-            job.sums = pk_reserve(ctx, pk_times(workers, job.cells.each * sums_per_cell(&job)),
-                                  sizeof(float));
-        }
+        job.counts = pk_reserve(ctx, workers * job.cells.each, sizeof *job.counts);
+        if (!PK_ON_GPU || pk_size_of(pooled.type) == 2)
+            job.totals = pk_reserve(ctx, totals, (size_t)pk_size_of(pk_sum_type(pooled.type)));
+        if (!PK_ON_GPU && pk_is_given(&argmax))
+            job.winners = pk_reserve(ctx, totals, sizeof *job.winners);
     } while (pk_reserve_again(ctx));
     if (!pk_start(ctx) || channels == 0)
         return ctx->status;
 
+    const pk_view counts = pk_array(job.counts, PK_INT32, workers, job.cells.each);
+    pk_fill_bytes(ctx, &counts, 0);
     pk_fill_bytes(ctx, &job.pooled, 0);
     pk_fill_bytes(ctx, &winners, 0xff);
     pk_index_regions(ctx, &job.cells.members.regions, &boxes, NULL);
-    while (pk_count_next_cells(ctx, &job.cells))
+    while (pk_find_members(ctx, &job.cells.members))
         PK_LAUNCH(ctx, pool_boxes, &job, pk_member_slots(&job.cells.members) * job.shares,
                   2000 + 100 * (double)job.share);
     return pk_finish(ctx);

@@ -1,15 +1,42 @@
-/* Each point visits its own boxes, so no two items write the same row. */
+/* An item is a tile of points, which takes its boxes in order, so no two write the same element. */
 #include "blocks/box_cells.h"
 #include "blocks/fill.h"
 #include "blocks/segments.h"
+#include "blocks/slots.h"
 #include "operator.h"
 
 typedef struct spreading {
-    pk_box_cells cells; /* without results where no cell's count matters */
+    pk_box_cells cells;
     pk_view from, sums; /* the latter is dense, of pk_sum_type() */
     const int32_t *argmax;
     bool is_mean;
+    int64_t shares, share; /* a tile's channels are this many items of this many channels */
+
+    /* For each cell of each box, or NULL where they do not matter: how many points it
+     * keeps, and the last of those. */
+    int32_t *counts, *lasts;
 } spreading;
+
+PK_PHASE void count_cells(const spreading *job, pk_span span) {
+    const int64_t cap = job->cells.cap;
+    pk_located found;
+    for (int64_t slot = span.begin; slot < span.end; slot++) {
+        pk_member_reader reader;
+        if (!pk_open_members(&job->cells.members, slot, &reader))
+            continue;
+        const int64_t first = reader.item * job->cells.each;
+        for (int64_t count; (count = pk_locate_members(&job->cells, &reader, &found)) > 0;) {
+            for (int64_t i = 0; i < count; i++) {
+                const int64_t cell = first + found.cells[i];
+                if (job->counts[cell] == cap)
+                    continue;
+                job->counts[cell]++;
+                if (job->lasts)
+                    job->lasts[cell] = found.rows[i];
+            }
+        }
+    }
+}
 
 /* One cell's gradient on its way to one point. */
 typedef struct transfer {
@@ -20,11 +47,11 @@ typedef struct transfer {
     int32_t row, divisor;
 } transfer;
 
-PK_INLINE void add_floats(const transfer *t, pk_type type, int64_t stride) {
+PK_INLINE void add_floats(const transfer *t, pk_type type) {
     float *sums = t->sums;
     for (int64_t c = 0; c < t->channels; c += PK_LANES) {
         const int64_t left = t->channels - c;
-        vf value = vf_load_elements(t->from + c * stride, type, stride, left);
+        vf value = vf_load_elements(t->from + c * t->stride, type, t->stride, left);
         if (t->argmax)
             value = vf_select(vi_eq(vi_load_first(t->argmax + c, left), vi_splat(t->row)), value,
                               vf_splat(0));
@@ -40,50 +67,64 @@ PK_INLINE void add_doubles(const transfer *t) {
             ((double *)t->sums)[c] += *(const pk_any_f64 *)(t->from + c * t->stride) / t->divisor;
 }
 
-/* For the points `row` + lane in the named lanes, whose cells in one box are `cells`. */
-PK_INLINE void add_cells(const spreading *job, const pk_piece *piece, int64_t row, unsigned lanes,
-                         int64_t box, int64_t box_item, const int32_t cells[PK_LANES]) {
+/* `type` and `stride` are constants where speed matters. */
+PK_INLINE void add_cells(const spreading *job, const pk_member_reader *reader, int64_t channel,
+                         const pk_located *found, int64_t count, pk_type type, int64_t stride) {
     const pk_view *from = &job->from;
-    const char *gradients = pk_row(from, piece->cloud, box);
-    transfer t = {.channels = from->channels, .stride = from->channel_stride, .divisor = 1};
-    for (; lanes; lanes &= lanes - 1) {
-        const int lane = PK_LANES > 1 ? __builtin_ctz(lanes) : 0;
-        const int64_t cell = box_item * job->cells.each + cells[lane];
-        t.row = (int32_t)row + lane;
-        if (job->cells.ends && t.row > job->cells.ends[cell].last)
+    const int64_t first = reader->item * job->cells.each, channels = from->channels;
+    const int64_t cell_stride = from->sample_stride, size = type == PK_FLOAT64 ? 8 : 4;
+    const char *gradients =
+        pk_row(from, reader->cloud, reader->box) + channel * from->channel_stride;
+    char *sums = pk_row(&job->sums, reader->cloud, 0) + channel * size;
+    const int32_t *argmax = job->argmax ? job->argmax + first * channels + channel : NULL;
+    const int32_t *lasts = job->lasts, *divisors = job->is_mean ? job->counts : NULL;
+    for (int64_t i = 0; !PK_ON_GPU && i < count; i++) {
+        pk_prefetch(gradients, found->cells[i] * cell_stride);
+        if (argmax)
+            pk_prefetch((const char *)argmax, found->cells[i] * channels * 4);
+    }
+    transfer t = {.channels = job->share, .stride = stride};
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t cell = found->cells[i];
+        t.row = found->rows[i];
+        if (lasts && t.row > lasts[first + cell])
             continue;
-        if (job->is_mean)
-            t.divisor = job->cells.counts[cell];
-        t.argmax = job->argmax ? job->argmax + cell * t.channels : NULL;
-        t.from = gradients + cells[lane] * from->sample_stride;
-        t.sums = (char *)job->sums.data + (piece->first + t.row) * job->sums.row_stride;
-        if (from->type == PK_FLOAT64)
+        t.divisor = divisors ? divisors[first + cell] : 1;
+        t.argmax = argmax ? argmax + cell * channels : NULL;
+        t.from = gradients + cell * cell_stride;
+        t.sums = sums + t.row * channels * size;
+        if (type == PK_FLOAT64)
             add_doubles(&t);
-        else if (from->type == PK_FLOAT32 && t.stride == 4)
-            add_floats(&t, PK_FLOAT32, 4);
         else
-            add_floats(&t, from->type, t.stride);
+            add_floats(&t, type);
     }
 }
 
+/* A CPU has one share, and takes a box for all of its span's tiles while the cells are in cache. */
 PK_PHASE void spread_gradients(const spreading *job, pk_span span) {
-    const pk_regions *all = &job->cells.members.regions;
-    pk_visit_arrays arrays = {0};
-    PK_FOR_EACH_PIECE (piece, &all->point_batch, span) {
-        const pk_cloud_regions cloud = pk_regions_of(all, piece.cloud);
-        for (int64_t row = piece.begin; row < piece.end; row += PK_LANES) {
-            pk_visit visit = pk_begin_visit(&all->points, pk_row(&all->points, piece.cloud, row),
-                                            piece.end - row, &cloud, 0, cloud.words, &arrays);
-            while (pk_next_region(&visit, &cloud)) {
-                if (!vm_any(visit.inside))
-                    continue;
-                int32_t cells[PK_LANES];
-                vi_store(cells,
-                         pk_cell_in(&cloud.regions[visit.box], job->cells.along, visit.local));
-                add_cells(job, &piece, row, vm_bits(visit.inside), visit.box,
-                          cloud.first + visit.box, cells);
+    const pk_members *members = &job->cells.members;
+    const pk_batch *points = &members->regions.point_batch;
+    const int64_t channel = span.begin % job->shares, stride = job->from.channel_stride;
+    const int64_t end = pk_divide_up(span.end, job->shares);
+    const bool is_plain = job->from.type == PK_FLOAT32 && (stride == 4 || job->share == 1);
+    pk_located found;
+    for (int64_t tile = span.begin / job->shares; tile < end;) {
+        const int64_t cloud = pk_cloud_of_block(points, tile, PK_TILE_POINTS);
+        const int64_t first = pk_first_block(points, cloud, PK_TILE_POINTS);
+        for (int64_t slot = cloud * members->width; slot < (cloud + 1) * members->width; slot++) {
+            pk_member_reader reader;
+            if (!pk_open_members(members, slot, &reader))
+                break;
+            reader.tile = tile - first;
+            reader.tiles = pk_min(reader.tiles, end - first);
+            for (int64_t count; (count = pk_locate_members(&job->cells, &reader, &found)) > 0;) {
+                if (is_plain)
+                    add_cells(job, &reader, channel, &found, count, PK_FLOAT32, 4);
+                else
+                    add_cells(job, &reader, channel, &found, count, job->from.type, stride);
             }
         }
+        tile = pk_first_block(points, cloud + 1, PK_TILE_POINTS);
     }
 }
 
@@ -110,12 +151,18 @@ PK_OPERATOR(pk_roi_aware_pool_gradient,
         !pk_check_same_rows(ctx, "feature_gradient", &feature_gradient, "points", &points))
         return ctx->status;
 
-    const bool counts_matter = job.is_mean || (!is_max && job.cells.cap < INT32_MAX);
+    /* A GPU's neighboring lanes take neighboring channels of one tile. */
+    job.shares = PK_ON_GPU ? channels : 1;
+    job.share = PK_ON_GPU ? 1 : channels;
+    const bool is_capped = !is_max && job.cells.cap < INT32_MAX;
+    const int64_t all_cells = pk_total_rows(&boxes) * job.cells.each;
+    pk_members *members = &job.cells.members;
     do {
-        if (counts_matter)
-            pk_reserve_box_cells(ctx, &points, &boxes, &job.cells);
-        else
-            job.cells.members.regions = pk_reserve_regions(ctx, &points, &boxes);
+        *members = pk_reserve_members(ctx, &points, &boxes);
+        if (job.is_mean || is_capped)
+            job.counts = pk_reserve(ctx, all_cells, sizeof *job.counts);
+        if (is_capped)
+            job.lasts = pk_reserve(ctx, all_cells, sizeof *job.lasts);
         job.from = pk_bind(ctx, &pooled_gradient, PK_READ);
         job.argmax = pk_bind_dense(ctx, &argmax, PK_INT32, PK_READ).data;
         job.sums = pk_bind_dense(ctx, &feature_gradient, pk_sum_type(job.from.type), PK_WRITE);
@@ -123,10 +170,15 @@ PK_OPERATOR(pk_roi_aware_pool_gradient,
     if (!pk_start(ctx) || channels == 0)
         return ctx->status;
 
+    const pk_view counts = pk_array(job.counts, PK_INT32, job.counts ? all_cells : 0, 1);
+    pk_fill_bytes(ctx, &counts, 0);
     pk_fill_bytes(ctx, &job.sums, 0);
-    pk_index_regions(ctx, &job.cells.members.regions, &boxes, NULL);
-    while (counts_matter && pk_count_next_cells(ctx, &job.cells)) {
+    pk_index_regions(ctx, &members->regions, &boxes, NULL);
+    while (pk_find_members(ctx, members)) {
+        if (job.counts)
+            PK_LAUNCH(ctx, count_cells, &job, pk_member_slots(members), 2000);
+        PK_LAUNCH(ctx, spread_gradients, &job, pk_member_tiles(members) * job.shares,
+                  PK_TILE_POINTS * (5 + 0.1 * (double)job.share));
     }
-    PK_LAUNCH(ctx, spread_gradients, &job, pk_total_rows(&points), 5 + 0.1 * (double)channels);
     return pk_finish(ctx);
 }
