@@ -67,7 +67,7 @@ void pk_run_gather(pk_context *ctx, const pk_gather *gather) {
     PK_LAUNCH(ctx, copy_shares, &job, pk_share_count(&job.to), 0);
 }
 
-void pk_run_gather_pair(pk_context *ctx, const pk_gather pair[2]) {
-    pk_run_gather(ctx, &pair[0]);
-    pk_run_gather(ctx, &pair[1]);
+void pk_run_gather_pair(pk_context *ctx, const pk_gather *front, const pk_gather *back) {
+    pk_run_gather(ctx, front);
+    pk_run_gather(ctx, back);
 }

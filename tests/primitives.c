@@ -80,6 +80,14 @@ PRIMITIVE_TEST(products_keep_their_upper_half) {
                    (uint32_t)lane((vi)values, i) * factor >> 32);
 }
 
+PRIMITIVE_TEST(a_store_past_the_cache_arrives) {
+    _Alignas(64) int32_t line[PK_LANES + 1] = {0};
+    vi_store_past_cache(line, vi_iota() + 1);
+    pk_end_bypass();
+    for (int i = 0; i <= PK_LANES; i++)
+        expect(line[i] == (i + 1) % (PK_LANES + 1));
+}
+
 PRIMITIVE_TEST(lanes_move_where_they_should) {
     int32_t numbers[PK_LANES * PK_LANES + 5 * PK_LANES];
     for (int i = 0; i < LENGTH(numbers); i++)
@@ -98,6 +106,7 @@ PRIMITIVE_TEST(lanes_move_where_they_should) {
         expect(lane(vi_running_sum(vi_iota() + 1), i) == (i + 1) * (i + 2) / 2);
         vi one = vi_select(vi_eq(vi_iota(), vi_splat(i)), vi_splat(7), vi_splat(0));
         expect(vi_reduce_add(one) == 7 && vi_reduce_max(one) == 7 && vi_reduce_min(-one) == -7);
+        expect(vi_reduce_or(one | 9) == 15);
         expect(vf_reduce_max(vi_to_float(one)) == 7 && vf_reduce_min(-vi_to_float(one)) == -7);
     }
 }

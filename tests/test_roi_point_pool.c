@@ -37,6 +37,15 @@ Test(roi_point_pool, matches_the_reference_around_each_lane_count) {
     }
 }
 
+Test(roi_point_pool, matches_the_reference_with_rows_long_enough_to_bypass_the_cache) {
+    FOR_EACH_FORM (form) {
+        table points = random_points(&form.random, batch_for(&form, 60, 0), form.type, 2);
+        table boxes = random_regions(&form.random, batch_for(&form, 3, 1), form.type, 2, 4, 1);
+        for (int64_t channels = 32; channels < 50; channels += 15)
+            check(points, channels + form.step, boxes, 13, plain);
+    }
+}
+
 Test(roi_point_pool, matches_the_reference_from_empty_boxes_to_full_ones) {
     static const int64_t caps[] = {5, 48, 150};
     FOR_EACH_FORM (form) {

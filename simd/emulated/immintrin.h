@@ -63,6 +63,12 @@ static inline __m256i emulated_to_half(__m512 value) {
                             _mm256_cvtps_ph((__m256)from.half[0], _MM_FROUND_TO_NEAREST_INT));
 }
 
+static inline void emulated_stream(void *to, __m512i value) {
+    for (int i = 0; i < 2; i++)
+        _mm256_stream_si256((__m256i *)to + i, ((halves){value}).half[i]);
+}
+
+#define _mm512_stream_si512 emulated_stream
 #define _mm512_maskz_loadu_epi32 emulated_maskz_load
 #define _mm512_mask_storeu_epi32 emulated_mask_store
 #define _mm512_i32gather_epi32 emulated_gather

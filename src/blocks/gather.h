@@ -20,6 +20,7 @@ typedef struct pk_gather {
     const int32_t *indices; /* one for each sample of each query; -1 reads zeros */
 
     char *zeros, *packed; /* CPU: a row of zeros, and room for `from` with adjacent channels */
+    bool bypasses;        /* CPU: `to` is large enough for blocks/bypass.h */
 } pk_gather;
 
 pk_gather pk_reserve_gather(pk_context *ctx, const pk_view *from, const int32_t *indices,
@@ -27,7 +28,7 @@ pk_gather pk_reserve_gather(pk_context *ctx, const pk_view *from, const int32_t 
 
 void pk_run_gather(pk_context *ctx, const pk_gather *gather);
 
-/* Two gathers into different channels of one array, which a CPU then brings to its cache once. */
-void pk_run_gather_pair(pk_context *ctx, const pk_gather pair[2]);
+/* Two gathers into one array, whose channels follow each other. A CPU writes it in one pass. */
+void pk_run_gather_pair(pk_context *ctx, const pk_gather *front, const pk_gather *back);
 
 #endif

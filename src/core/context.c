@@ -88,6 +88,7 @@ static bool apply_options(pk_context *ctx, const pk_context_options *options) {
 
     ctx->threads = pk_choose_threads(options->threads);
     ctx->wake_ns = pk_wake_ns(ctx->threads);
+    ctx->cache_bytes = 16 << 20; /* half of a usual last cache; inputs need the rest */
     ctx->device = options->device;
     ctx->measuring = options->measure;
     ctx->allocator = options->allocator.allocate

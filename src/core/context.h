@@ -36,7 +36,8 @@ struct pk_context {
     int threads, device;
     bool measuring, in_arena;
     pk_allocator allocator;
-    double wake_ns; /* work estimated below this stays on one thread; tests set 0 */
+    double wake_ns;      /* work estimated below this stays on one thread; tests set 0 */
+    int64_t cache_bytes; /* larger outputs bypass the cache; tests set 0 too */
 
     pk_block scratch; /* on the device, for a GPU */
     pk_block bounce;  /* host memory through which strided arrays reach a GPU */

@@ -1,6 +1,7 @@
 /* Gathering on a CPU: whole rows at a time, from a packed copy of the source if need be. */
 #include "blocks/gather.h"
 
+#include "blocks/bypass.h"
 #include "blocks/elements.h"
 #include "tiles.h"
 
@@ -14,7 +15,8 @@
 
 pk_gather pk_reserve_gather(pk_context *ctx, const pk_view *from, const int32_t *indices,
                             const pk_view *to) {
-    pk_gather gather = {.from = *from, .to = *to, .indices = indices};
+    pk_gather gather = {
+        .from = *from, .to = *to, .indices = indices, .bypasses = pk_should_bypass(ctx, to)};
     const size_t size = (size_t)pk_size_of(to->type);
     gather.zeros = pk_reserve(ctx, pk_total_slots(to) > 0 ? to->channels : 0, size);
     if (!pk_channels_are_adjacent(from)) {
@@ -34,19 +36,91 @@ PK_INLINE void find_rows(const char **rows, const int32_t *indices, int64_t coun
     }
 }
 
-PK_PHASE void gather_rows(const pk_gather *job, pk_span span) {
+PK_OUT_OF_LINE void list_rows(const pk_gather *job, const pk_run *run, const char **rows) {
     const int64_t stride = pk_total_rows(&job->from) > 1 ? job->from.row_stride : 0;
-    const char *rows[TILE_SLOTS];
-    PK_FOR_EACH_RUN (run, &job->to, span, TILE_SLOTS) {
-        const int32_t *indices = job->indices + run.slot;
-        const char *cloud = pk_cloud_data(&job->from, run.cloud);
-        if (stride == (int32_t)stride) /* few CPUs multiply 64-bit lanes */
-            find_rows(rows, indices, run.count, cloud, (int32_t)stride, job->zeros);
-        else
-            find_rows(rows, indices, run.count, cloud, stride, job->zeros);
-        const pk_tile tile = pk_tile_of(&job->to, &run);
-        pk_write_rows(&tile, rows);
+    const int32_t *indices = job->indices + run->slot;
+    const char *cloud = pk_cloud_data(&job->from, run->cloud);
+    if (stride == (int32_t)stride) /* few CPUs multiply 64-bit lanes */
+        find_rows(rows, indices, run->count, cloud, (int32_t)stride, job->zeros);
+    else
+        find_rows(rows, indices, run->count, cloud, stride, job->zeros);
+}
+
+/* A gather from a source with adjacent channels. Another may fill the channels in front of it. */
+typedef struct row_job {
+    const pk_gather *back, *front; /* the latter may be NULL */
+} row_job;
+
+enum { VECTOR = sizeof(vi), MOST_FRONT_BYTES = 32, JOINTS = 16, ROWS_AHEAD = 8 };
+
+static bool can_bypass(const row_job *job) {
+    const pk_view *to = &job->back->to, *front = job->front ? &job->front->to : NULL;
+    const int64_t size = pk_size_of(to->type), bytes = to->channels * size;
+    const int64_t gap = front ? front->channels * size : 0;
+    return PK_CAN_BYPASS && job->back->bypasses && pk_channels_are_adjacent(to) &&
+           bytes >= PK_LINE_BYTES && gap <= MOST_FRONT_BYTES && pk_slot_stride(to) == gap + bytes;
+}
+
+/* Aligned vectors go straight from the rows to memory. Those that span two slots come from a joint:
+ * the end of a row, the next slot's front if there is one, and the start of the next row. */
+static void write_past_cache(const pk_tile to, const char *const *rows, const char *const *fronts) {
+    const int64_t bytes = to.channels * to.size, gap = to.slot_stride - bytes, last = to.slots - 1;
+    char joints[JOINTS][2 * VECTOR + MOST_FRONT_BYTES];
+    pk_tile front = {joints[0] + VECTOR,
+                     0,
+                     pk_elements_in(gap, to.size),
+                     sizeof *joints,
+                     to.size,
+                     to.size,
+                     false};
+    if (gap > 0)
+        memcpy(to.data - gap, fronts[0], (size_t)gap);
+    vi_store(to.data, vi_load(rows[0]));
+    for (int64_t first = 0; first < last; first += JOINTS) {
+        front.slots = pk_min(JOINTS, last - first);
+        if (gap > 0)
+            pk_write_rows(&front, fronts + first + 1);
+        for (int64_t i = 0; i < front.slots; i++) {
+            vi_store(joints[i], vi_load(rows[first + i] + bytes - VECTOR));
+            vi_store(joints[i] + VECTOR + gap, vi_load(rows[first + i + 1]));
+        }
+        for (int64_t i = 0; i < front.slots; i++) {
+            char *target = to.data + (first + i) * to.slot_stride;
+            const char *row = rows[first + i], *later = rows[pk_min(first + i + ROWS_AHEAD, last)];
+            int64_t at = pk_bytes_to_alignment(target);
+            for (; at + VECTOR <= bytes; at += VECTOR) {
+                pk_prefetch(later, at);
+                vi_store_past_cache(target + at, vi_load(row + at));
+            }
+            for (; at < to.slot_stride; at += VECTOR)
+                vi_store_past_cache(target + at, vi_load(joints[i] + VECTOR + at - bytes));
+        }
     }
+    memcpy(to.data + last * to.slot_stride, rows[last], (size_t)bytes);
+}
+
+PK_PHASE void gather_rows(const row_job *job, pk_span span) {
+    const char *rows[TILE_SLOTS], *fronts[TILE_SLOTS];
+    const bool joins = can_bypass(job);
+    PK_FOR_EACH_RUN (run, &job->back->to, span, TILE_SLOTS) {
+        pk_tile to = pk_tile_of(&job->back->to, &run), front = to;
+        list_rows(job->back, &run, rows);
+        if (job->front)
+            list_rows(job->front, &run, fronts);
+        if (joins) {
+            write_past_cache(to, rows, fronts);
+            continue;
+        }
+        to.bypasses = job->back->bypasses;
+        pk_write_rows(&to, rows);
+        if (job->front) {
+            front.channels = job->front->to.channels;
+            front.data -= front.channels * front.channel_stride;
+            pk_write_rows(&front, fronts);
+        }
+    }
+    if (job->back->bypasses)
+        pk_end_bypass();
 }
 
 PK_INLINE void gather_plane(char *to, int64_t to_stride, const char *plane, int64_t stride,
@@ -83,7 +157,8 @@ PK_PHASE void gather_elements(const pk_gather *job, pk_span span) {
         const int32_t *indices = job->indices + run.slot;
         const pk_tile to = pk_tile_of(&job->to, &run);
         if (!cloud)
-            gather_rows(job, (pk_span){run.slot, run.slot + run.count, span.worker});
+            gather_rows(&(row_job){job, NULL},
+                        (pk_span){run.slot, run.slot + run.count, span.worker});
         else if (to.size == 8)
             gather_planes(&job->from, cloud, indices, to, 8);
         else if (to.size == 4)
@@ -108,8 +183,9 @@ static void gather_whole(pk_context *ctx, pk_gather job, bool packing) {
     const double ns = slot_ns(job.to.channels * pk_size_of(job.to.type));
     if (packing)
         job.from = pk_pack_rows(ctx, &job.from, job.packed);
+    const row_job rows = {&job, NULL};
     if (pk_channels_are_adjacent(&job.from))
-        PK_LAUNCH(ctx, gather_rows, &job, slots, ns);
+        PK_LAUNCH(ctx, gather_rows, &rows, slots, ns);
     else
         PK_LAUNCH(ctx, gather_elements, &job, slots, ns);
 }
@@ -171,23 +247,17 @@ void pk_run_gather(pk_context *ctx, const pk_gather *gather) {
         gather_whole(ctx, *gather, packs(gather));
 }
 
-PK_PHASE void gather_rows_of_pair(const pk_gather pair[2], pk_span span) {
-    for (int64_t slot = span.begin; slot < span.end; slot += TILE_SLOTS)
-        for (int i = 0; i < 2; i++)
-            gather_rows(&pair[i],
-                        (pk_span){slot, pk_min(slot + TILE_SLOTS, span.end), span.worker});
-}
-
-void pk_run_gather_pair(pk_context *ctx, const pk_gather pair[2]) {
-    if (pair[0].packed || pair[1].packed || pk_element_count(&pair[0].to) == 0 ||
-        pk_element_count(&pair[1].to) == 0) {
-        pk_run_gather(ctx, &pair[0]);
-        pk_run_gather(ctx, &pair[1]);
+void pk_run_gather_pair(pk_context *ctx, const pk_gather *front, const pk_gather *back) {
+    if (front->packed || back->packed || pk_element_count(&front->to) == 0 ||
+        pk_element_count(&back->to) == 0) {
+        pk_run_gather(ctx, front);
+        pk_run_gather(ctx, back);
         return;
     }
-    const int64_t size = pk_size_of(pair->to.type);
-    for (int i = 0; i < 2; i++)
-        memset(pair[i].zeros, 0, (size_t)(pair[i].to.channels * size));
-    PK_LAUNCH(ctx, gather_rows_of_pair, pair, pk_total_slots(&pair->to),
-              1.4 + 0.03 * (double)((pair[0].to.channels + pair[1].to.channels) * size));
+    const int64_t size = pk_size_of(back->to.type);
+    memset(front->zeros, 0, (size_t)(front->to.channels * size));
+    memset(back->zeros, 0, (size_t)(back->to.channels * size));
+    const row_job job = {back, front};
+    PK_LAUNCH(ctx, gather_rows, &job, pk_total_slots(&back->to),
+              slot_ns((front->to.channels + back->to.channels) * size));
 }

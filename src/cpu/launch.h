@@ -5,7 +5,11 @@
 #include "core/team.h"
 
 #define PK_ON_GPU false
+#if __has_attribute(noclone) /* or GCC copies the function for each constant argument */
+#define PK_OUT_OF_LINE static __attribute__((noinline, noclone, unused))
+#else
 #define PK_OUT_OF_LINE static __attribute__((noinline, unused))
+#endif
 #define PK_PHASE static __attribute__((noinline))
 
 // clang-format off

@@ -91,7 +91,7 @@ PK_PHASE void fold_slots(const pk_segments *job, pk_span span) {
     PK_FOR_EACH_RUN (run, &job->to, span, in_place ? INT64_MAX : TILE_SLOTS) {
         for (int64_t first = 0; first < job->to.channels; first += width) {
             const pk_tile to = pk_tile_channels(pk_tile_of(&job->to, &run), first, width);
-            const pk_tile waiting = {results, to.slots, to.channels, TILE_BYTES, size, size};
+            const pk_tile waiting = {results, to.slots, to.channels, TILE_BYTES, size, size, false};
             fold_rows(job, run, in_place ? to : waiting, first);
             if (!in_place)
                 pk_write_spaced_rows(&to, results, TILE_BYTES);

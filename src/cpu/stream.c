@@ -143,7 +143,7 @@ static void add_staged(const pk_stream *job, const walk *to, int64_t first, cons
     for (int64_t done = 0; done < tile->slots; done += TILE_SLOTS) {
         const pk_tile part = pk_tile_slots(*tile, done, TILE_SLOTS);
         char *values = stage_input(&part, job->from.type, width, room);
-        const pk_tile rows = {values, part.slots, width, width * size, size, size};
+        const pk_tile rows = {values, part.slots, width, width * size, size, size, false};
         add_rows(job, to, first + done, &rows);
     }
 }

@@ -69,8 +69,8 @@ PK_INLINE void write_elements_of(const pk_tile to, const char *const *rows, int6
     }
 }
 
-static void write_elements(const pk_tile *to, const char *const *rows, int64_t first_slot,
-                           int64_t first_channel) {
+PK_OUT_OF_LINE void write_elements(const pk_tile *to, const char *const *rows, int64_t first_slot,
+                                   int64_t first_channel) {
     if (to->size == 8)
         write_elements_of(*to, rows, first_slot, first_channel, 8);
     else if (to->size == 4)
@@ -115,12 +115,19 @@ PK_INLINE void transpose_square(char *to, int64_t stride, const char *const *row
 /* Planes are often a power of two apart, where they evict each other from the cache. So squares
  * wait here until they make a whole line of each plane. */
 PK_INLINE void transpose_lines(char *to, int64_t stride, const char *const *rows, int64_t offset,
-                               int64_t per_word) {
+                               int64_t per_word, bool bypasses) {
     _Alignas(PK_LINE_BYTES) char lines[2 * PK_LANES][PK_LINE_BYTES];
     PK_UNROLL
     for (int y = 0; y < LINE_WORDS; y += PK_LANES)
         transpose_square((char *)lines + 4 * y, PK_LINE_BYTES, rows + y * per_word, offset,
                          PK_LANES, PK_LANES, per_word);
+    if (bypasses) {
+#pragma GCC unroll 1
+        for (int i = 0; i < per_word * PK_LANES; i++, to += stride)
+            for (size_t at = 0; at < PK_LINE_BYTES; at += sizeof(vi))
+                vi_store_past_cache(to + at, vi_load(lines[i] + at));
+        return;
+    }
     PK_UNROLL
     for (int i = 0; i < per_word * PK_LANES; i++, to += stride)
         move_bytes(to, lines[i], PK_LINE_BYTES);
@@ -129,12 +136,16 @@ PK_INLINE void transpose_lines(char *to, int64_t stride, const char *const *rows
 /* For adjacent slots of 4 or 2 bytes. */
 PK_INLINE void transpose_rows(const pk_tile to, const char *const *rows, int64_t per_word) {
     const int64_t height = to.slots / per_word, width = to.channels / per_word;
+    /* Lines that are far apart are slower past the cache than through it. */
+    const bool bypasses = PK_CAN_BYPASS && to.bypasses &&
+                          pk_abs(to.channel_stride) <= 4 * (int64_t)PK_LINE_BYTES &&
+                          ((uintptr_t)to.data | (uintptr_t)to.channel_stride) % PK_LINE_BYTES == 0;
     for (int64_t x = 0; x < width; x += PK_LANES) {
         char *planes = to.data + x * per_word * to.channel_stride;
         int64_t y = 0;
         for (; x + PK_LANES <= width && y + LINE_WORDS <= height; y += LINE_WORDS)
-            transpose_lines(planes + 4 * y, to.channel_stride, rows + y * per_word, 4 * x,
-                            per_word);
+            transpose_lines(planes + 4 * y, to.channel_stride, rows + y * per_word, 4 * x, per_word,
+                            bypasses);
         for (; x + PK_LANES <= width && y + PK_LANES <= height; y += PK_LANES)
             transpose_square(planes + 4 * y, to.channel_stride, rows + y * per_word, 4 * x,
                              PK_LANES, PK_LANES, per_word);
@@ -151,6 +162,25 @@ PK_INLINE void transpose_rows(const pk_tile to, const char *const *rows, int64_t
         write_elements(&to, rows, 0, to.channels - 1);
 }
 
+#define LINE_DOUBLES (PK_LINE_BYTES / 8)
+
+/* For adjacent slots of 8 bytes: a line of each plane at a time, which compilers put together. */
+static void transpose_wide_rows(const pk_tile to, const char *const *rows) {
+    int64_t slot = 0;
+    for (; slot + LINE_DOUBLES <= to.slots; slot += LINE_DOUBLES) {
+        const char *some[LINE_DOUBLES];
+        memcpy((void *)some, (const void *)(rows + slot), sizeof some);
+        for (int64_t channel = 0; channel < to.channels; channel++) {
+            double line[LINE_DOUBLES];
+            for (int i = 0; i < LINE_DOUBLES; i++)
+                memcpy(&line[i], some[i] + 8 * channel, 8);
+            move_bytes(to.data + channel * to.channel_stride + 8 * slot, (const char *)line,
+                       sizeof line);
+        }
+    }
+    write_elements(&to, rows, slot, 0);
+}
+
 void pk_write_rows(const pk_tile *to, const char *const *rows) {
     const bool transposes = PK_LANES > 1 && to->slot_stride == to->size;
     if (to->channel_stride == to->size || to->channels == 1)
@@ -159,6 +189,8 @@ void pk_write_rows(const pk_tile *to, const char *const *rows) {
         transpose_rows(*to, rows, 1);
     else if (transposes && to->size == 2)
         transpose_rows(*to, rows, 2);
+    else if (transposes && to->size == 8)
+        transpose_wide_rows(*to, rows);
     else
         write_elements(to, rows, 0, 0);
 }
@@ -184,14 +216,15 @@ void pk_read_rows(const pk_tile *from, char *rows, int64_t row_stride) {
     if (from->slot_stride == size) { /* with the axes swapped, each plane is a row to be written */
         for (int64_t first = 0; first < from->channels; first += PLANES) {
             const pk_tile part = pk_tile_channels(*from, first, PLANES);
-            pk_tile to = {rows + first * size, part.channels, part.slots, size, row_stride, size};
+            pk_tile to = {rows + first * size, part.channels, part.slots, size,
+                          row_stride,          size,          false};
             pk_write_spaced_rows(&to, part.data, part.channel_stride);
         }
         return;
     }
     const int64_t adjacent = from->channel_stride == size ? from->channels : 1;
     for (int64_t first = 0; first < from->channels; first += adjacent) {
-        pk_tile to = {rows + first * size, from->slots, adjacent, row_stride, size, size};
+        pk_tile to = {rows + first * size, from->slots, adjacent, row_stride, size, size, false};
         pk_write_spaced_rows(&to, from->data + first * from->channel_stride, from->slot_stride);
     }
 }

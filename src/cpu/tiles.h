@@ -15,6 +15,7 @@ typedef struct pk_tile {
     char *data;
     int64_t slots, channels;
     int64_t slot_stride, channel_stride, size;
+    bool bypasses; /* short planes may be written past the cache; see blocks/bypass.h */
 } pk_tile;
 
 PK_INLINE pk_tile pk_tile_of(const pk_view *view, const pk_run *run) {
@@ -23,7 +24,8 @@ PK_INLINE pk_tile pk_tile_of(const pk_view *view, const pk_run *run) {
                      view->channels,
                      pk_slot_stride(view),
                      view->channel_stride,
-                     pk_size_of(view->type)};
+                     pk_size_of(view->type),
+                     false};
 }
 
 PK_INLINE int64_t pk_elements_in(int64_t bytes, int64_t size) { return bytes / pk_max(size, 1); }

@@ -77,7 +77,7 @@ PK_OPERATOR(pk_roi_point_pool,
         return ctx->status;
 
     sampling job = {.samples = samples};
-    pk_gather gathers[2] = {0}; /* of the features, and of x, y, z */
+    pk_gather of_points, of_features = {0};
     do {
         job.members = pk_reserve_members(ctx, &points, &boxes);
         job.empty = pk_bind_dense(ctx, &empty, PK_INT32, PK_WRITE).data;
@@ -86,10 +86,10 @@ PK_OPERATOR(pk_roi_point_pool,
                           : pk_reserve(ctx, pk_total_rows(&boxes) * samples, sizeof(int32_t));
         pk_view from = pk_bind(ctx, &features, PK_READ), to = pk_bind(ctx, &pooled, PK_WRITE);
         pk_view front = some_channels(to, 0, 3);
-        gathers[1] = pk_reserve_gather(ctx, &job.members.regions.points, job.indices, &front);
+        of_points = pk_reserve_gather(ctx, &job.members.regions.points, job.indices, &front);
         if (channels > 0) {
             pk_view back = some_channels(to, 3, channels);
-            gathers[0] = pk_reserve_gather(ctx, &from, job.indices, &back);
+            of_features = pk_reserve_gather(ctx, &from, job.indices, &back);
         }
     } while (pk_reserve_again(ctx));
     if (!pk_start(ctx))
@@ -98,6 +98,6 @@ PK_OPERATOR(pk_roi_point_pool,
     pk_index_regions(ctx, &job.members.regions, &boxes, chosen.enlarge);
     while (pk_find_members(ctx, &job.members))
         PK_LAUNCH(ctx, choose_samples, &job, pk_member_slots(&job.members), 200 + (double)samples);
-    pk_run_gather_pair(ctx, gathers);
+    pk_run_gather_pair(ctx, &of_points, &of_features);
     return pk_finish(ctx);
 }

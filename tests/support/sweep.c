@@ -137,6 +137,8 @@ static void begin_run(run *current) {
         options.arena = current->arena = map_guarded(options.arena_size, true, HOST_SIDE);
     }
     current->ctx = create(options);
+    if ((current->step + current->sweep) % 2)
+        current->ctx->cache_bytes = 0;
     snprintf(current->name, sizeof current->name,
              "sweep %d, %s, %d threads, layouts %d, scratch %d%s", current->sweep,
              pk_backend_name(options.backend), options.threads, current->layouts, current->scratch,
