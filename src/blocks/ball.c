@@ -265,9 +265,9 @@ void pk_prepare_ball_search(pk_context *ctx, pk_ball_search *search, float radiu
     pk_pack(ctx, &search->grid.points.packed, &search->grid.queries.packed, origin);
 
     /* A grid costs about as much as a few scans of the cloud, and a search in it as much as a scan
-     * of a few dozen vectors. */
+     * of some sixty vectors. */
     int64_t queries_each = search->most_queries, vectors_each = search->most_points / PK_LANES;
-    search->uses_grid = queries_each > 4 * (int64_t)PK_LANES && vectors_each > 32;
+    search->uses_grid = queries_each > 4 * (int64_t)PK_LANES && vectors_each > 64;
     if (search->uses_grid)
         pk_build_grid(ctx, &search->grid, radius);
 }

@@ -27,12 +27,13 @@ typedef struct pk_sampler {
      * cannot be picked, and in the padding. */
     float *nearest;
 
-    /* The CPU's schedule. */
+    pk_candidate *candidates; /* of each tile on a CPU, and of each lane on a GPU */
+
+    /* The CPU's. */
+    int32_t *picks_seen; /* by tile */
     bool uses_tree;
     pk_tree tree;
     int32_t *farthest, *lists[2];
-    /* The GPU's. */
-    pk_candidate *candidates;
 } pk_sampler;
 
 #define pk_reserve_picks PK_VARIANT(pk_reserve_picks)
@@ -84,25 +85,31 @@ PK_INLINE int32_t pk_given_start(const pk_sweep *sweep) {
     return start >= 0 && !isnan(vf_first(pk_first_channel(sweep, start))) ? start : -1;
 }
 
-/* A sum only grows, so once it has passed `enough` in every lane the rest cannot matter. */
-PK_INLINE vf pk_feature_distance(const float *rows, const float *pick, int64_t channels,
-                                 vf enough) {
-    vf sum = vf_splat(0);
-    for (int64_t begin = 0; begin < channels && vm_any(vf_lt(sum, enough)); begin += 16) {
-        for (int64_t channel = begin; channel < pk_min(begin + 16, channels); channel++) {
-            vf difference = vf_load(rows + channel * PK_LEAF) - pick[channel * PK_LEAF];
-            sum += vf_mul(difference, difference);
-        }
-    }
-    return sum;
-}
+/* The sums of this many vectors of a tile run side by side, since each waits for its own additions. */
+#define PK_TILE_VECTORS (PK_ON_GPU ? 1 : PK_LEAF / PK_LANES > 8 ? 8 : PK_LEAF / PK_LANES)
 
-/* Above -infinity, which stands for "no row yet". */
-PK_INLINE vf pk_matrix_distance(const pk_sweep *sweep, int32_t pick, int64_t row) {
-    const pk_view *matrix = &sweep->sampler->source;
-    const char *from = pk_row(matrix, sweep->cloud, pick) + row * matrix->channel_stride;
-    return vf_max(vf_splat(-FLT_MAX),
-                  vf_load_elements(from, matrix->type, matrix->channel_stride, sweep->rows - row));
+/* Lowers the distances of adjacent vectors of rows. A sum only grows, so once it has passed the old
+ * distance in every lane the other channels cannot matter. */
+PK_INLINE void pk_lower_by_features(const float *rows, const float *pick, int64_t channels, vf distances[PK_TILE_VECTORS]) {
+    vf sums[PK_TILE_VECTORS] = {0};
+    bool matters = true;
+    for (int64_t begin = 0; begin < channels && matters; begin += 16) {
+        for (int64_t channel = begin; channel < pk_min(begin + 16, channels); channel++) {
+            PK_UNROLL
+            for (int i = 0; i < PK_TILE_VECTORS; i++) {
+                vf difference = vf_load(rows + channel * PK_LEAF + i * PK_LANES) - pick[channel * PK_LEAF];
+                sums[i] += vf_mul(difference, difference);
+            }
+        }
+        vm below = vf_lt(sums[0], distances[0]);
+        PK_UNROLL
+        for (int i = 1; i < PK_TILE_VECTORS; i++)
+            below |= vf_lt(sums[i], distances[i]);
+        matters = vm_any(below);
+    }
+    PK_UNROLL
+    for (int i = 0; i < PK_TILE_VECTORS; i++)
+        distances[i] = vf_min(sums[i], distances[i]);
 }
 
 PK_INLINE bool pk_is_farther(pk_candidate a, pk_candidate b) {
@@ -116,13 +123,17 @@ PK_INLINE pk_candidate pk_sweep_by(pk_measure measure, const pk_sweep *sweep, in
     const pk_planes planes = sampler->points.planes;
     const int64_t first = sweep->first, rows = sweep->rows;
     float *nearest = sweep->nearest;
+    const int64_t stride = source->channel_stride;
+    const pk_type type = source->type;
+    const char *matrix_row = measure == PK_BY_MATRIX ? pk_row(source, sweep->cloud, pick) : NULL;
     vxyz picked = {0};
     if (measure == PK_BY_POINTS)
         picked = vxyz_splat(planes, first + pick);
 
-    /* A GPU's lane loads several rows before it stores any, so that they wait for memory together.
-     * Past the end it repeats a row, which changes nothing. */
-    const int at_once = PK_ON_GPU && measure == PK_BY_POINTS ? 8 : 1;
+    /* A GPU's lane loads several points before it stores any, so that they wait for memory together.
+     * Past the end it repeats a row, which changes nothing. Tiles are padded instead. */
+    const int points_at_once = PK_ON_GPU && measure == PK_BY_POINTS ? 8 : 1;
+    const int at_once = measure == PK_BY_FEATURES ? PK_TILE_VECTORS : points_at_once;
     vf farthest = vf_splat(-INFINITY);
     vi farthest_row = vi_splat(-1);
     for (int64_t base = begin; base < rows; base += at_once * step) {
@@ -130,18 +141,17 @@ PK_INLINE pk_candidate pk_sweep_by(pk_measure measure, const pk_sweep *sweep, in
         vf distances[8];
         PK_UNROLL
         for (int i = 0; i < at_once; i++) {
-            const int64_t row = at[i] = base + i * step < rows ? base + i * step : base;
-            vf old = vf_load(nearest + row), distance;
+            const int64_t row = at[i] = points_at_once == 1 || base + i * step < rows ? base + i * step : base;
+            distances[i] = vf_load(nearest + row);
             if (measure == PK_BY_POINTS)
-                distance = pk_squared_distance(vxyz_load(planes, first + row), picked);
-            else if (measure == PK_BY_FEATURES)
-                distance = pk_feature_distance(pk_tiled(sampler, sweep->first_place + row),
-                                               pk_tiled(sampler, sweep->first_place + pick),
-                                               source->channels, old);
-            else
-                distance = pk_matrix_distance(sweep, pick, row);
-            distances[i] = vf_min(distance, old);
+                distances[i] = vf_min(pk_squared_distance(vxyz_load(planes, first + row), picked), distances[i]);
+            if (measure == PK_BY_MATRIX) { /* above -infinity, which stands for "no row yet" */
+                vf given = vf_load_elements(matrix_row + row * stride, type, stride, rows - row);
+                distances[i] = vf_min(vf_max(vf_splat(-FLT_MAX), given), distances[i]);
+            }
         }
+        if (measure == PK_BY_FEATURES)
+            pk_lower_by_features(pk_tiled(sampler, sweep->first_place + base), pk_tiled(sampler, sweep->first_place + pick), source->channels, distances);
         PK_UNROLL
         for (int i = 0; i < at_once; i++) {
             vf_store(nearest + at[i], distances[i]);
@@ -160,8 +170,8 @@ PK_INLINE pk_candidate pk_sweep_by(pk_measure measure, const pk_sweep *sweep, in
  * row among them. This one comes before any pick. */
 PK_INLINE pk_candidate pk_begin_sweeps(const pk_sweep *sweep, int64_t begin, int64_t step) {
     pk_candidate lowest = {-INFINITY, -1};
-    for (int64_t row = begin; row < sweep->rows; row += step) {
-        vf value = pk_first_channel(sweep, row);
+    for (int64_t row = begin; row < pk_divide_up(sweep->rows, PK_LEAF) * PK_LEAF; row += step) {
+        vf value = row < sweep->rows ? pk_first_channel(sweep, row) : vf_splat(NAN);
         vm finite = vf_eq(value, value) & vm_first(sweep->rows - row);
         vf_store(sweep->nearest + row, vf_select(finite, vf_splat(INFINITY), vf_splat(NAN)));
         if (lowest.row < 0 && vm_any(finite))

@@ -264,13 +264,38 @@ static int64_t pick_by_sweeps(const pk_sweep *sweep, int32_t start, int32_t *pic
     return count;
 }
 
+/* Features are too many for a cache, so a tile catches up on several picks at once, and only while
+ * it may hold the farthest row. */
+static int64_t pick_by_tiles(const pk_sweep *sweep, int32_t start, int32_t *picks, int64_t wanted) {
+    pk_candidate *bounds = sweep->sampler->candidates + sweep->first_place / PK_LEAF;
+    int32_t *seen = sweep->sampler->picks_seen + sweep->first_place / PK_LEAF;
+    const int64_t tiles = pk_divide_up(sweep->rows, PK_LEAF);
+    for (int64_t tile = 0; tile < tiles; tile++)
+        bounds[tile] = (pk_candidate){INFINITY, 0}, seen[tile] = 0;
+    int32_t lowest = pk_begin_sweeps(sweep, 0, PK_LANES).row, pick = start >= 0 ? start : lowest;
+    int64_t count = 0;
+    while (pick >= 0) {
+        picks[count++] = pick;
+        pk_candidate best = {-INFINITY, -1};
+        for (int64_t tile = 0; tile < tiles && count < wanted; tile++) {
+            pk_sweep part = *sweep;
+            part.rows = pk_min(sweep->rows, (tile + 1) * PK_LEAF);
+            while (bounds[tile].distance > best.distance && seen[tile] < count)
+                bounds[tile] = pk_sweep_pick(&part, picks[seen[tile]++], tile * PK_LEAF, PK_LANES);
+            best = bounds[tile].distance > best.distance ? bounds[tile] : best;
+        }
+        pick = best.row;
+    }
+    return count;
+}
+
 PK_PHASE void sample_clouds(const pk_sampler *sampler, pk_span span) {
     for (int64_t cloud = span.begin; cloud < span.end; cloud++) {
         const pk_sweep sweep = pk_sweep_of(sampler, cloud);
         int32_t *picks = sampler->indices + pk_first_item(&sampler->samples, cloud);
         int64_t wanted = pk_cloud_rows(&sampler->samples, cloud), count = 0;
         if (wanted > 0 && sweep.rows > 0)
-            count = (sampler->uses_tree ? pick_by_tree : pick_by_sweeps)(
+            count = (sampler->uses_tree ? pick_by_tree : sampler->measure == PK_BY_FEATURES ? pick_by_tiles : pick_by_sweeps)(
                 &sweep, pk_given_start(&sweep), picks, wanted);
         while (count < wanted)
             picks[count++] = -1;
@@ -286,6 +311,10 @@ static bool tree_pays(const pk_sampler *sampler, int64_t rows, int64_t picks) {
 
 void pk_reserve_picks(pk_context *ctx, pk_sampler *sampler) {
     const pk_batch *batch = &sampler->batch;
+    if (sampler->measure == PK_BY_FEATURES) {
+        sampler->candidates = pk_reserve(ctx, pk_all_blocks(batch, PK_LEAF), sizeof(pk_candidate));
+        sampler->picks_seen = pk_reserve(ctx, pk_all_blocks(batch, PK_LEAF), sizeof(int32_t));
+    }
     if (!tree_pays(sampler, pk_most_rows(batch), pk_most_rows(&sampler->samples)))
         return;
     sampler->tree = pk_reserve_tree(ctx, &sampler->points);
