@@ -73,6 +73,8 @@ PK_INLINE void vf_store_half(void *to, vf value) {
 
 PK_INLINE vf vf_min(vf a, vf b) { return _mm256_min_ps(a, b); }
 PK_INLINE vf vf_max(vf a, vf b) { return _mm256_max_ps(a, b); }
+PK_INLINE vf vf_min_number(vf a, vf b) { return vf_min(a, b); }
+PK_INLINE vf vf_max_number(vf a, vf b) { return vf_max(a, b); }
 PK_INLINE vi vi_min(vi a, vi b) { return (vi)_mm256_min_epi32((__m256i)a, (__m256i)b); }
 PK_INLINE vi vi_max(vi a, vi b) { return (vi)_mm256_max_epi32((__m256i)a, (__m256i)b); }
 PK_INLINE vd vd_min(vd a, vd b) { return _mm256_min_pd(a, b); }

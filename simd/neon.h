@@ -62,6 +62,8 @@ PK_INLINE void vf_store_half(void *to, vf value) {
 /* Not FMIN or FMINNM: neither treats NaN as the other backends do. */
 PK_INLINE vf vf_min(vf a, vf b) { return (vf)vi_select(a < b, (vi)a, (vi)b); }
 PK_INLINE vf vf_max(vf a, vf b) { return (vf)vi_select(a > b, (vi)a, (vi)b); }
+PK_INLINE vf vf_min_number(vf a, vf b) { return (vf)vminnmq_f32((float32x4_t)a, (float32x4_t)b); }
+PK_INLINE vf vf_max_number(vf a, vf b) { return (vf)vmaxnmq_f32((float32x4_t)a, (float32x4_t)b); }
 PK_INLINE vi vi_min(vi a, vi b) { return (vi)vminq_s32((int32x4_t)a, (int32x4_t)b); }
 PK_INLINE vi vi_max(vi a, vi b) { return (vi)vmaxq_s32((int32x4_t)a, (int32x4_t)b); }
 PK_INLINE vd vd_min(vd a, vd b) { return (vd)vminq_f64((float64x2_t)a, (float64x2_t)b); }

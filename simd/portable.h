@@ -64,6 +64,11 @@ PK_INLINE vi vi_select(vm mask, vi yes, vi no) { return mask ? yes : no; }
 /* When either side is NaN, the result is b. */
 PK_INLINE vf vf_min(vf a, vf b) { return a < b ? a : b; }
 PK_INLINE vf vf_max(vf a, vf b) { return a > b ? a : b; }
+
+/* The same, and quicker on NEON, where b is never NaN and a is never a signaling one. */
+PK_INLINE vf vf_min_number(vf a, vf b) { return vf_min(a, b); }
+PK_INLINE vf vf_max_number(vf a, vf b) { return vf_max(a, b); }
+
 PK_INLINE vi vi_min(vi a, vi b) { return a < b ? a : b; }
 PK_INLINE vi vi_max(vi a, vi b) { return a > b ? a : b; }
 

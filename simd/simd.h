@@ -165,7 +165,7 @@ PK_INLINE int32_t vi_reduce_max(vi value) {
 PK_INLINE float vf_reduce_min(vf value) {
     PK_UNROLL
     for (int step = PK_LANES / 2; step > 0; step /= 2)
-        value = vf_min(value, vf_from_bits(vi_swap_lanes(vf_bits(value), step)));
+        value = vf_min_number(value, vf_from_bits(vi_swap_lanes(vf_bits(value), step)));
     return vf_first(value);
 }
 

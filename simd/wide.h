@@ -14,7 +14,11 @@ PK_INLINE vi vi_iota(void) {
     return iota;
 }
 
-PK_INLINE int pk_count_lanes(unsigned bits) { return __builtin_popcount(bits); }
+/* Arm counts bits only in a vector register, so four lanes look the count up in a constant. */
+PK_INLINE int pk_count_lanes(unsigned bits) {
+    return PK_LANES == 4 ? (int)(0x4332322132212110U >> 4 * bits & 7) : __builtin_popcount(bits);
+}
+
 PK_INLINE vi vf_truncate(vf value) { return __builtin_convertvector(value, vi); }
 PK_INLINE vf vi_to_float(vi value) { return __builtin_convertvector(value, vf); }
 

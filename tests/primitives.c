@@ -115,6 +115,8 @@ PRIMITIVE_TEST(nan_and_rounding_follow_one_rule) {
     vf nan = vf_splat(NAN), one = vf_splat(1);
     expect(vf_first(vf_min(nan, one)) == 1 && isnan(vf_first(vf_min(one, nan))));
     expect(vf_first(vf_max(nan, one)) == 1 && isnan(vf_first(vf_max(one, nan))));
+    const vf padding = vf_from_bits(vi_splat(INT32_MAX));
+    expect(vf_first(vf_min_number(padding, one)) == 1 && vf_first(vf_max_number(nan, one)) == 1);
     expect(!vm_any(vf_lt(nan, one) | vf_le(nan, one) | vf_eq(nan, nan) | vf_is_finite(nan)));
     expect(vi_first(vf_floor(vf_splat(-0.25F))) == -1 && vi_first(vf_floor(-one)) == -1);
     const float ascending[] = {-INFINITY, -1, -0x1p-149F, 0, 0x1p-149F, 1, INFINITY, -NAN};

@@ -85,19 +85,22 @@ PK_INLINE int32_t pk_given_start(const pk_sweep *sweep) {
     return start >= 0 && !isnan(vf_first(pk_first_channel(sweep, start))) ? start : -1;
 }
 
-/* The sums of this many vectors of a tile run side by side, since each waits for its own additions. */
+/* The sums of this many vectors of a tile run side by side, since each waits for its own additions.
+ */
 #define PK_TILE_VECTORS (PK_ON_GPU ? 1 : PK_LEAF / PK_LANES > 8 ? 8 : PK_LEAF / PK_LANES)
 
 /* Lowers the distances of adjacent vectors of rows. A sum only grows, so once it has passed the old
  * distance in every lane the other channels cannot matter. */
-PK_INLINE void pk_lower_by_features(const float *rows, const float *pick, int64_t channels, vf distances[PK_TILE_VECTORS]) {
+PK_INLINE void pk_lower_by_features(const float *rows, const float *pick, int64_t channels,
+                                    vf distances[PK_TILE_VECTORS]) {
     vf sums[PK_TILE_VECTORS] = {0};
     bool matters = true;
     for (int64_t begin = 0; begin < channels && matters; begin += 16) {
         for (int64_t channel = begin; channel < pk_min(begin + 16, channels); channel++) {
             PK_UNROLL
             for (int i = 0; i < PK_TILE_VECTORS; i++) {
-                vf difference = vf_load(rows + channel * PK_LEAF + i * PK_LANES) - pick[channel * PK_LEAF];
+                vf difference =
+                    vf_load(rows + channel * PK_LEAF + i * PK_LANES) - pick[channel * PK_LEAF];
                 sums[i] += vf_mul(difference, difference);
             }
         }
@@ -130,8 +133,8 @@ PK_INLINE pk_candidate pk_sweep_by(pk_measure measure, const pk_sweep *sweep, in
     if (measure == PK_BY_POINTS)
         picked = vxyz_splat(planes, first + pick);
 
-    /* A GPU's lane loads several points before it stores any, so that they wait for memory together.
-     * Past the end it repeats a row, which changes nothing. Tiles are padded instead. */
+    /* A GPU's lane loads several points before it stores any, so that they wait for memory
+     * together. Past the end it repeats a row, which changes nothing. Tiles are padded instead. */
     const int points_at_once = PK_ON_GPU && measure == PK_BY_POINTS ? 8 : 1;
     const int at_once = measure == PK_BY_FEATURES ? PK_TILE_VECTORS : points_at_once;
     vf farthest = vf_splat(-INFINITY);
@@ -141,17 +144,21 @@ PK_INLINE pk_candidate pk_sweep_by(pk_measure measure, const pk_sweep *sweep, in
         vf distances[8];
         PK_UNROLL
         for (int i = 0; i < at_once; i++) {
-            const int64_t row = at[i] = points_at_once == 1 || base + i * step < rows ? base + i * step : base;
+            const int64_t row = at[i] =
+                points_at_once == 1 || base + i * step < rows ? base + i * step : base;
             distances[i] = vf_load(nearest + row);
             if (measure == PK_BY_POINTS)
-                distances[i] = vf_min(pk_squared_distance(vxyz_load(planes, first + row), picked), distances[i]);
+                distances[i] = vf_min(pk_squared_distance(vxyz_load(planes, first + row), picked),
+                                      distances[i]);
             if (measure == PK_BY_MATRIX) { /* above -infinity, which stands for "no row yet" */
                 vf given = vf_load_elements(matrix_row + row * stride, type, stride, rows - row);
                 distances[i] = vf_min(vf_max(vf_splat(-FLT_MAX), given), distances[i]);
             }
         }
         if (measure == PK_BY_FEATURES)
-            pk_lower_by_features(pk_tiled(sampler, sweep->first_place + base), pk_tiled(sampler, sweep->first_place + pick), source->channels, distances);
+            pk_lower_by_features(pk_tiled(sampler, sweep->first_place + base),
+                                 pk_tiled(sampler, sweep->first_place + pick), source->channels,
+                                 distances);
         PK_UNROLL
         for (int i = 0; i < at_once; i++) {
             vf_store(nearest + at[i], distances[i]);

@@ -10,14 +10,14 @@ pk_tree pk_reserve_tree(pk_context *ctx, const pk_packed *points) {
 PK_INLINE float least_of(const float *values, int count) {
     vf least = vf_splat(INFINITY);
     for (int i = 0; i < count; i += PK_LANES)
-        least = vf_min(vf_load(values + i), least);
+        least = vf_min_number(vf_load(values + i), least);
     return vf_reduce_min(least);
 }
 
 PK_INLINE float most_of(const float *values, int count) {
     vf most = vf_splat(-INFINITY);
     for (int i = 0; i < count; i += PK_LANES)
-        most = vf_max(vf_load(values + i), most);
+        most = vf_max_number(vf_load(values + i), most);
     return vf_reduce_max(most);
 }
 

@@ -56,8 +56,9 @@ PK_INLINE pk_cloud_tree pk_tree_of(const pk_tree *tree, int64_t cloud) {
 /* No point in the box is nearer. That holds to the last bit, because this is the distance to a real
  * place in it, and rounding keeps order. */
 PK_INLINE vf pk_distance_to_box(vxyz from, vxyz low, vxyz high) {
-    vxyz nearest = {vf_clamp(from.x, low.x, high.x), vf_clamp(from.y, low.y, high.y),
-                    vf_clamp(from.z, low.z, high.z)};
+    vxyz nearest = {vf_min_number(vf_max_number(from.x, low.x), high.x),
+                    vf_min_number(vf_max_number(from.y, low.y), high.y),
+                    vf_min_number(vf_max_number(from.z, low.z), high.z)};
     return pk_squared_distance(nearest, from);
 }
 

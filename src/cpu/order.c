@@ -34,8 +34,8 @@ static int longest_axis(const buffer *points, int64_t begin, int64_t count, int6
     for (int64_t at = begin; at < begin + count; at += step) {
         PK_UNROLL
         for (int axis = 0; axis < 3; axis++) {
-            low[axis] = vf_min(vf_load(points->planes[axis] + at), low[axis]);
-            high[axis] = vf_max(vf_load(points->planes[axis] + at), high[axis]);
+            low[axis] = vf_min_number(vf_load(points->planes[axis] + at), low[axis]);
+            high[axis] = vf_max_number(vf_load(points->planes[axis] + at), high[axis]);
         }
     }
     float sides[3];

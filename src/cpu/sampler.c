@@ -295,8 +295,10 @@ PK_PHASE void sample_clouds(const pk_sampler *sampler, pk_span span) {
         int32_t *picks = sampler->indices + pk_first_item(&sampler->samples, cloud);
         int64_t wanted = pk_cloud_rows(&sampler->samples, cloud), count = 0;
         if (wanted > 0 && sweep.rows > 0)
-            count = (sampler->uses_tree ? pick_by_tree : sampler->measure == PK_BY_FEATURES ? pick_by_tiles : pick_by_sweeps)(
-                &sweep, pk_given_start(&sweep), picks, wanted);
+            count = (sampler->uses_tree ? pick_by_tree
+                     : sampler->measure == PK_BY_FEATURES
+                         ? pick_by_tiles
+                         : pick_by_sweeps)(&sweep, pk_given_start(&sweep), picks, wanted);
         while (count < wanted)
             picks[count++] = -1;
     }

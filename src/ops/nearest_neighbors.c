@@ -65,7 +65,8 @@ PK_INLINE void scan_leaf(packet *p, const pk_cloud_tree *tree, int64_t leaf) {
 }
 
 PK_INLINE vf gap(vf low, vf high, const float *other_low, const float *other_high) {
-    return vf_max(vf_max(vf_load(other_low) - high, low - vf_load(other_high)), vf_splat(0));
+    return vf_max_number(vf_load(other_low) - high,
+                         vf_max_number(low - vf_load(other_high), vf_splat(0)));
 }
 
 /* The children that the packet's box brings within its widest bound. */
@@ -168,8 +169,8 @@ PK_INLINE void walk_tree(packet *p, const pk_cloud_tree *tree) {
 /* One axis of the packet's queries, and their extent on it. */
 PK_INLINE vf load_axis(const float *from, vf *low, vf *high) {
     vf values = vf_load(from);
-    *low = vf_splat(vf_reduce_min(vf_min(values, vf_splat(INFINITY))));
-    *high = vf_splat(vf_reduce_max(vf_max(values, vf_splat(-INFINITY))));
+    *low = vf_splat(vf_reduce_min(vf_min_number(values, vf_splat(INFINITY))));
+    *high = vf_splat(vf_reduce_max(vf_max_number(values, vf_splat(-INFINITY))));
     return values;
 }
 
