@@ -110,6 +110,40 @@ Test(voxel_keys, values_that_are_no_key_have_no_cell) {
                                             &grid, output(&run, &cells)));
 }
 
+Test(voxel_keys, keys_beside_the_end_of_a_line_decode_exactly_on_any_grid) {
+    static const double shapes[][3] = {
+        {3, 3, 3},          {1289, 1291, 1290}, {65535, 65537, 65533},
+        {0x7fffff80, 1, 3}, {3, 3, 0x7fffff80}, {999983, 1000003, 1048573}};
+    enum { COUNT = 192 };
+    for (int i = 0; i < LENGTH(shapes); i++) {
+        const pk_voxel_grid grid = {.size = {1, 1, 1},
+                                    .max = {shapes[i][0], shapes[i][1], shapes[i][2]}};
+        const int64_t along_y = (int64_t)shapes[i][1], along_z = (int64_t)shapes[i][2];
+        const int64_t layer = along_y * along_z, total = (int64_t)shapes[i][0] * layer;
+        int64_t keys[COUNT];
+        int32_t narrow[COUNT], expected[COUNT][3], found[COUNT][3];
+        for (int at = 0; at < COUNT; at++) {
+            const int64_t back = at / 6 * (at % 2 ? along_z : layer),
+                          key = total - back + at / 2 % 3 - 1;
+            const bool is_key = key >= 0 && key < total;
+            keys[at] = key;
+            narrow[at] = (int32_t)key;
+            expected[at][0] = is_key ? (int32_t)(key / layer) : -1;
+            expected[at][1] = is_key ? (int32_t)(key / along_z % along_y) : -1;
+            expected[at][2] = is_key ? (int32_t)(key % along_z) : -1;
+        }
+        FOR_EACH_CONTEXT (ctx) {
+            for (int wide = total > INT32_MAX; wide < 2; wide++) {
+                pk_view from = wide ? pk_array(keys, PK_INT64, COUNT, 1)
+                                    : pk_array(narrow, PK_INT32, COUNT, 1);
+                expect_ok(ctx,
+                          pk_voxel_cells(ctx, from, &grid, pk_array(found, PK_INT32, COUNT, 3)));
+                cr_assert_arr_eq(found, expected, sizeof found, "grid %d", i);
+            }
+        }
+    }
+}
+
 Test(voxel_keys, map_coordinates_give_the_voxels_of_the_origin) {
     pk_voxel_grid grid = cube(0.1, -1.875, 1.875), moved_grid = grid;
     rng source = {2};

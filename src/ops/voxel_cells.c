@@ -29,36 +29,67 @@ PK_INLINE vu quotients(vu values, pk_divisor by) {
     return vu_multiply_high(values + values, by.multiplier) >> (by.shift - 31);
 }
 
-/* PK_LANES int64 keys of a grid whose keys fit an int32. Those that do not fit become negative. */
-PK_INLINE vi narrow_keys(const uint64_t *keys) {
-    int32_t lanes[PK_LANES];
-#pragma omp simd
-    for (int i = 0; i < PK_LANES; i++)
-        lanes[i] = (int32_t)(uint32_t)keys[i] | -((uint32_t)(keys[i] >> 32) != 0);
-    return vi_load(lanes);
-}
-
-/* pk_cell_of_key() for a vector of keys that fit an int32. */
-PK_INLINE void decode_vector(const pk_voxel_space *space, vi keys, int32_t *cells) {
-    const vu line = quotients((vu)keys, space->minor), layer = quotients(line, space->middle);
-    const vi off_grid =
-        vi_select(vi_lt(vi_splat((int32_t)space->last_key), keys), vi_splat(-1), keys >> 31);
+/* From the low words of keys and of their two quotients. Lanes with a negative sign are no keys. */
+PK_INLINE void store_cells(const pk_voxel_space *space, vu key, vu line, vu layer, vi signs,
+                           int32_t *cells) {
+    const vi off_grid = signs >> 31;
     store_rows(cells,
                (vi[]){(vi)layer | off_grid, (vi)(line - layer * space->middle.value) | off_grid,
-                      (vi)((vu)keys - line * space->minor.value) | off_grid});
+                      (vi)(key - line * space->minor.value) | off_grid});
+}
+
+/* pk_cell_of_key() for a vector of int32 keys. */
+PK_INLINE void decode_vector(const pk_voxel_space *space, vu keys, int32_t *cells) {
+    const vu line = quotients(keys, space->minor), layer = quotients(line, space->middle);
+    store_cells(space, keys, line, layer, (vi)(keys | ((uint32_t)space->last_key - keys)), cells);
+}
+
+/* Below this, a double's rounding cannot move a quotient to the next whole number. */
+#define EXACT_IN_DOUBLE ((int64_t)1 << 48)
+
+/* A whole number added to this sits in the low bits of the sum. */
+#define ROUNDER 0x1.8p52
+
+typedef union double_bits {
+    double value;
+    uint64_t bits;
+} double_bits;
+
+/* The quotient, rounded down, plus ROUNDER. */
+PK_INLINE double_bits rounded_quotient(double value, double by) {
+    return (double_bits){pk_mul_double(value - (by - 1) / 2, 1 / by) + ROUNDER};
+}
+
+/* The same for int64 keys, in doubles since vectors have no 64-bit division or upper product. */
+PK_INLINE void decode_wide_vector(const pk_voxel_space *space, const uint64_t *keys,
+                                  int32_t *cells) {
+    uint32_t lows[PK_LANES], lines[PK_LANES], layers[PK_LANES];
+    int32_t signs[PK_LANES];
+#pragma omp simd
+    for (int i = 0; i < PK_LANES; i++) {
+        const uint64_t bits = (double_bits){ROUNDER}.bits | keys[i] % EXACT_IN_DOUBLE;
+        const double key = (double_bits){.bits = bits}.value - ROUNDER;
+        lows[i] = (uint32_t)keys[i];
+        lines[i] = (uint32_t)rounded_quotient(key, space->minor.value).bits;
+        layers[i] =
+            (uint32_t)rounded_quotient(key, (double)space->minor.value * space->middle.value).bits;
+        signs[i] = (int32_t)((keys[i] | ((uint64_t)space->last_key - keys[i])) >> 32);
+    }
+    store_cells(space, (vu)vi_load(lows), (vu)vi_load(lines), (vu)vi_load(layers), vi_load(signs),
+                cells);
 }
 
 PK_PHASE void decode_keys(const decoding *shared, pk_span span) {
     const decoding job = *shared;
     const int32_t *keys = job.keys;
     const uint64_t *wide_keys = job.keys;
-    const bool is_wide = pk_key_type(&job.space) == PK_INT64;
     int64_t item = span.begin;
-    for (; !is_wide && item + PK_LANES <= span.end; item += PK_LANES)
-        decode_vector(&job.space,
-                      job.key_type == PK_INT32 ? vi_load(keys + item)
-                                               : narrow_keys(wide_keys + item),
-                      job.cells + 3 * item);
+    if (job.key_type == PK_INT32)
+        for (; item + PK_LANES <= span.end; item += PK_LANES)
+            decode_vector(&job.space, (vu)vi_load(keys + item), job.cells + 3 * item);
+    else if (!PK_ON_GPU && job.space.last_key < EXACT_IN_DOUBLE)
+        for (; item + PK_LANES <= span.end; item += PK_LANES)
+            decode_wide_vector(&job.space, wide_keys + item, job.cells + 3 * item);
     PK_NO_UNROLL
     for (; item < span.end; item++) {
         const uint64_t key = job.key_type == PK_INT32 ? (uint64_t)keys[item] : wide_keys[item];
