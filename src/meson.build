@@ -55,9 +55,9 @@ backend_sources = files(
 
 # The CPU's side of what offload/ does differently.
 cpu_sources = files(
-  'cpu/entries.c',
   'cpu/gather.c',
   'cpu/order.c',
+  'cpu/radix.c',
   'cpu/sampler.c',
   'cpu/segments.c',
   'cpu/sort.c',

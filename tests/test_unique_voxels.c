@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "reference/reference.h"
 #include "support/sweep.h"
 
@@ -81,6 +83,20 @@ Test(unique_voxels, a_cloud_large_enough_for_the_widest_digits) {
         check(random_keys(&source, one_cloud(is_quick() ? 17000 : 50000),
                           wide ? PK_INT64 : PK_INT32, wide ? 0x1p41 : 0x1p27, 0),
               1U << 4);
+}
+
+Test(unique_voxels, a_cloud_large_enough_to_be_prefetched) {
+    enum { ROWS = 300007, STEP = 7001 }; /* a prime, so the keys are a permutation */
+    int32_t *keys = test_memory(ROWS, sizeof *keys), *numbers = test_memory(ROWS, sizeof *numbers);
+    for (int64_t row = 0; row < ROWS; row++)
+        keys[row] = (int32_t)(row * STEP % ROWS);
+    const pk_unique_voxels_outputs out = {.voxel_numbers = pk_array(numbers, PK_INT32, ROWS, 1)};
+    FOR_EACH_CONTEXT (ctx) {
+        if (pk_context_backend(ctx) == PK_BACKEND_GPU)
+            continue;
+        expect_ok(ctx, pk_unique_voxels(ctx, pk_array(keys, PK_INT32, ROWS, 1), &out));
+        cr_assert(memcmp(numbers, keys, ROWS * sizeof *keys) == 0);
+    }
 }
 
 Test(unique_voxels, equal_keys_and_extreme_ones) {

@@ -18,8 +18,8 @@ typedef struct pk_sorter {
     int32_t *order; /* result, by item: the row that each came from */
 
     void *spare[2];
-    int32_t *counts;            /* CPU only */
-    struct pk_sort_part *parts; /* CPU only */
+    int32_t *counts;   /* CPU only */
+    uint64_t *samples; /* CPU only */
 } pk_sorter;
 
 pk_sorter pk_reserve_sorter(pk_context *ctx, pk_batch batch, int key_size);

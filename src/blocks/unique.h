@@ -11,6 +11,7 @@ typedef struct pk_unique {
 } pk_unique;
 
 #define pk_find_unique PK_VARIANT(pk_find_unique)
+#define pk_label_rows PK_VARIANT(pk_label_rows)
 
 static inline pk_unique pk_reserve_unique(pk_context *ctx, pk_batch batch, pk_type key_type) {
     pk_unique unique = {.sorter = pk_reserve_sorter(ctx, batch, (int)pk_size_of(key_type))};
@@ -20,6 +21,14 @@ static inline pk_unique pk_reserve_unique(pk_context *ctx, pk_batch batch, pk_ty
 
 /* `keys` has one signed key for each item. */
 void pk_find_unique(pk_context *ctx, const pk_unique *unique, const void *keys);
+
+typedef enum pk_row_label {
+    PK_RUN_NUMBER, /* counted within the cloud; -1 for a row in no run */
+    PK_RUN_BEGIN,  /* for a run's first row, its place in the cloud's order; else -1 */
+} pk_row_label;
+
+/* Writes a label for each item. It does not read the sorted keys, so it may overwrite them. */
+void pk_label_rows(pk_context *ctx, const pk_unique *unique, pk_row_label kind, int32_t *labels);
 
 PK_INLINE int32_t pk_run_count(const pk_unique *unique, int64_t cloud) {
     const pk_batch *batch = &unique->sorter.batch;

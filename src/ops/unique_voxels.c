@@ -6,38 +6,39 @@ typedef struct listing {
     pk_unique unique;
     /* In the caller's type and layout: a converted copy would rewrite the rows past the count. */
     pk_view keys, starts, first_points;
-    int32_t *counts, *numbers;
+    int32_t *counts;
 } listing;
 
-/* Appends the lanes named by `heads` to one cloud's list, which has `length` entries. Entries up to
- * `final_length` are this thread's to write, so a whole vector may spill over them. */
-PK_INLINE void append(char *list, const pk_view *view, int64_t length, int64_t final_length,
-                      vi values, unsigned heads) {
-    char *to = list + length * view->row_stride;
-    bool has_room = length + PK_LANES <= final_length;
-    values = vi_compress(values, heads);
-    if (has_room && view->row_stride == 4) {
-        vi_store(to, values);
-        return;
-    }
-    int32_t lanes[PK_LANES] = {0};
-    vi_store(lanes, values);
-    const int count = has_room ? PK_LANES : pk_count_lanes(heads);
-    for (int i = 0; i < count && i < PK_LANES; i++)
-        pk_store_integer(to + i * view->row_stride, view->type, lanes[i]);
+/* `values` from `row` on, plus `bias`; for NULL, the rows themselves. */
+PK_INLINE vi values_from(const int32_t *values, int32_t bias, int64_t row, int64_t count) {
+    return (vi)((values ? (vu)vi_load_first(values + row, count) : (vu)vi_iota() + (uint32_t)row) +
+                (uint32_t)bias);
 }
 
-/* Lists `values` at each head, plus `bias`; for NULL, the heads' own rows. */
-PK_INLINE void list_heads(const pk_marks marks, pk_piece piece, const pk_view view,
-                          const int32_t *values, int32_t bias) {
+/* Lists one cloud's `values` at each head of a piece. */
+PK_OUT_OF_LINE void list_heads(const pk_marks marks, pk_piece piece, const pk_view *view,
+                               const int32_t *values, int32_t bias) {
     int64_t length = pk_marks_between(&marks, piece.first, piece.first + piece.begin);
-    int64_t final_length = pk_marks_between(&marks, piece.first, piece.first + piece.end);
-    char *list = pk_row(&view, piece.cloud, 0);
+    const int64_t final_length = pk_marks_between(&marks, piece.first, piece.first + piece.end);
+    const int64_t stride = view->row_stride;
+    const pk_type type = view->type;
+    char *list = pk_row(view, piece.cloud, 0);
     for (int64_t row = piece.begin; row < piece.end; row += PK_LANES) {
+        /* Entries up to the final length are this thread's, so a whole vector may spill over them.
+         */
+        for (; stride == 4 && length + PK_LANES < final_length; row += PK_LANES) {
+            unsigned heads = pk_marked_lanes(&marks, piece.first + row, PK_LANES);
+            vi_store(list + 4 * length,
+                     vi_compress(values_from(values, bias, row, PK_LANES), heads));
+            length += pk_count_lanes(heads);
+        }
         unsigned heads = pk_marked_lanes(&marks, piece.first + row, piece.end - row);
-        vu found = values ? (vu)vi_load_first(values + piece.first + row, piece.end - row)
-                          : (vu)vi_iota() + (uint32_t)row;
-        append(list, &view, length, final_length, (vi)(found + (uint32_t)bias), heads);
+        int32_t lanes[PK_LANES] = {0};
+        vi_store(lanes, vi_compress(values_from(values, bias, row, piece.end - row), heads));
+        const int count = length + PK_LANES <= final_length ? PK_LANES : pk_count_lanes(heads);
+        PK_NO_UNROLL
+        for (int i = 0; i < count; i++)
+            pk_store_integer(list + (length + i) * stride, type, lanes[i]);
         length += pk_count_lanes(heads);
     }
 }
@@ -50,21 +51,6 @@ PK_INLINE void list_wide_keys(const pk_unique unique, pk_piece piece, const pk_v
             pk_sorted_key(&unique, piece.first + head.row);
 }
 
-PK_INLINE void number_points(const pk_marks marks, pk_piece piece, const int32_t *order,
-                             int32_t *numbers) {
-    int64_t item = piece.first + piece.begin, end = piece.first + piece.end;
-    int32_t number = pk_marks_between(&marks, piece.first, item) - 1;
-    while (item < end) {
-        uint32_t heads = marks.words[item / PK_WORD_BITS] >> item % PK_WORD_BITS;
-        int64_t word_end = pk_min(end, (item | (PK_WORD_BITS - 1)) + 1);
-#pragma GCC unroll 4
-        for (; item < word_end; item++, heads >>= 1) {
-            number += (int32_t)(heads & 1);
-            numbers[order[item]] = number;
-        }
-    }
-}
-
 /* The items are the places in the sorted order, and then the clouds. */
 PK_PHASE void write_outputs(const listing *job, pk_span span) {
     const pk_unique *unique = &job->unique;
@@ -75,13 +61,11 @@ PK_PHASE void write_outputs(const listing *job, pk_span span) {
         if (pk_is_given(&job->keys) && sorter->key_size == 8)
             list_wide_keys(*unique, piece, job->keys);
         else if (pk_is_given(&job->keys))
-            list_heads(unique->heads, piece, job->keys, sorter->keys, -1);
+            list_heads(unique->heads, piece, &job->keys, (int32_t *)sorter->keys + piece.first, -1);
         if (pk_is_given(&job->starts))
-            list_heads(unique->heads, piece, job->starts, NULL, 0);
+            list_heads(unique->heads, piece, &job->starts, NULL, 0);
         if (pk_is_given(&job->first_points))
-            list_heads(unique->heads, piece, job->first_points, sorter->order, 0);
-        if (job->numbers)
-            number_points(unique->heads, piece, sorter->order, job->numbers + piece.first);
+            list_heads(unique->heads, piece, &job->first_points, sorter->order + piece.first, 0);
     }
     for (int64_t item = pk_max(span.begin, total); item < span.end && job->counts; item++)
         job->counts[item - total] = pk_run_count(unique, item - total);
@@ -118,6 +102,7 @@ PK_OPERATOR(pk_unique_voxels, (ctx, keys, outputs),
 
     pk_view from;
     listing job;
+    int32_t *numbers;
     do {
         from = pk_bind_dense(ctx, &keys, keys.type, PK_READ);
         job.unique = pk_reserve_unique(ctx, pk_batch_of(&from), keys.type);
@@ -125,7 +110,7 @@ PK_OPERATOR(pk_unique_voxels, (ctx, keys, outputs),
         job.keys = pk_bind(ctx, &out.voxel_keys, PK_UPDATE);
         job.starts = pk_bind(ctx, &out.starts, PK_UPDATE);
         job.first_points = pk_bind(ctx, &out.first_points, PK_UPDATE);
-        job.numbers = pk_bind_dense(ctx, &out.voxel_numbers, PK_INT32, PK_WRITE).data;
+        numbers = pk_bind_dense(ctx, &out.voxel_numbers, PK_INT32, PK_WRITE).data;
         if (pk_is_given(&out.order))
             job.unique.sorter.order = pk_bind_dense(ctx, &out.order, PK_INT32, PK_WRITE).data;
     } while (pk_reserve_again(ctx));
@@ -133,6 +118,8 @@ PK_OPERATOR(pk_unique_voxels, (ctx, keys, outputs),
         return ctx->status;
 
     pk_find_unique(ctx, &job.unique, from.data);
-    PK_LAUNCH(ctx, write_outputs, &job, pk_total_rows(&keys) + keys.clouds, 1.5);
+    PK_LAUNCH(ctx, write_outputs, &job, pk_total_rows(&keys) + keys.clouds, 0.8);
+    if (numbers)
+        pk_label_rows(ctx, &job.unique, PK_RUN_NUMBER, numbers);
     return pk_finish(ctx);
 }

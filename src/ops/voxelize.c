@@ -21,30 +21,16 @@ typedef struct voxelization {
     int32_t *dropped;
 } voxelization;
 
-/* The items are the points, and then the clouds. */
+/* The items are the clouds. */
 PK_PHASE void start_counts(const voxelization *restrict job, pk_span span) {
     const pk_batch *batch = &job->unique.sorter.batch;
-    const int64_t total = batch->total, end_item = pk_min(span.end, total);
-    for (int64_t item = span.begin; item < end_item; item += PK_LANES)
-        vi_store_first(job->run_begins + item, vi_splat(-1), end_item - item);
-    for (int64_t cloud = pk_max(span.begin - total, 0); cloud < span.end - total; cloud++) {
+    for (int64_t cloud = span.begin; cloud < span.end; cloud++) {
         int64_t first = pk_first_item(batch, cloud), end = pk_first_item(batch, cloud + 1);
         job->found.voxel_counts[cloud] =
             (int32_t)pk_min(pk_run_count(&job->unique, cloud), job->max_voxels);
         int32_t *dropped = job->dropped + REASONS * cloud;
         dropped[OFF_GRID] = (int32_t)(pk_first_mark(&job->unique.heads, first, end) - first);
         dropped[OVER_MAX_VOXELS] = dropped[OVER_MAX_POINTS] = 0;
-    }
-}
-
-/* The items are the places in the sorted order. */
-PK_PHASE void find_first_points(const voxelization *job, pk_span span) {
-    const pk_marks heads = job->unique.heads;
-    PK_FOR_EACH_PIECE (piece, &job->unique.sorter.batch, span) {
-        const int32_t *order = job->unique.sorter.order + piece.first;
-        int32_t *run_begins = job->run_begins + piece.first;
-        PK_FOR_EACH_MARK (head, &heads, piece)
-            run_begins[order[head.row]] = (int32_t)head.row;
     }
 }
 
@@ -193,8 +179,8 @@ PK_OPERATOR(pk_voxelize, (ctx, points, grid, max_points, max_voxels, outputs),
     const int64_t total = pk_total_rows(&points);
     pk_find_voxel_keys(ctx, &job.space, &job.found.points, job.keys, pk_key_type(&job.space));
     pk_find_unique(ctx, &job.unique, job.keys);
-    PK_LAUNCH(ctx, start_counts, &job, total + points.clouds, 0.1);
-    PK_LAUNCH(ctx, find_first_points, &job, total, 0.6);
+    PK_LAUNCH(ctx, start_counts, &job, points.clouds, 20);
+    pk_label_rows(ctx, &job.unique, PK_RUN_BEGIN, job.run_begins);
     PK_LAUNCH(ctx, mark_first_points, &job, job.firsts.word_count, 4);
     pk_count_marks(ctx, &job.firsts);
     PK_LAUNCH(ctx, number_voxels, &job, total, 1.5);
