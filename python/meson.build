@@ -9,7 +9,7 @@ package_folder = python.get_install_dir(pure: false, subdir: 'pointkern')
 # symbols stay hidden, so that another libpointkern in the process cannot stand in for them.
 shared_module('_core',
               files('extension/contexts.c', 'extension/module.c', 'extension/operators.c',
-                    'extension/views.c'),
+                    'extension/outputs.c', 'extension/views.c'),
               name_prefix: '', name_suffix: 'abi3.so',
               c_args: ['-DPy_LIMITED_API=0x030b0000'] + openmp_args,
               link_args: cc.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),

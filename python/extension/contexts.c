@@ -7,7 +7,6 @@
 #endif
 
 #define MAX_IDLE_CONTEXTS 64
-#define MAX_IDLE_BYTES ((size_t)256 << 20)
 
 static lease idle[MAX_IDLE_CONTEXTS];
 static int idle_count;

@@ -11,6 +11,9 @@
 #define MAX_ARRAYS (3 + 3 * PK_MAX_GROUP_SCALES)
 #define MAX_PARAMETERS (16 + 2 * PK_MAX_GROUP_SCALES)
 
+/* Of scratch, and again of outputs. */
+#define MAX_IDLE_BYTES ((size_t)256 << 20)
+
 /* views.c. Functions that fail set a Python exception. */
 
 /* The division of a ragged batch. `values` is NULL for a batch that is not ragged. */
@@ -54,5 +57,14 @@ void return_context(lease borrowed);
 
 /* Returns the bytes that they held. */
 size_t release_idle_contexts(void);
+
+/* outputs.c. These need the GIL too. */
+
+/* A tuple of arrays from one of (shape, type) or None. `make_large` is to use an OutputMemory. */
+PyObject *allocate_outputs(PyObject *outputs, PyObject *make_small, PyObject *make_large);
+
+/* Adds the type OutputMemory. */
+int add_output_memory(PyObject *module);
+size_t release_idle_outputs(void);
 
 #endif

@@ -89,6 +89,12 @@ static PyObject *run(PyObject *module, PyObject *const *arguments, Py_ssize_t co
     return result;
 }
 
+static PyObject *allocate(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
+    (void)module;
+    return count == 3 ? allocate_outputs(arguments[0], arguments[1], arguments[2])
+                      : PyErr_Format(PyExc_TypeError, "wrong arguments for allocate()");
+}
+
 static PyObject *set_threads(PyObject *module, PyObject *arguments) {
     (void)module;
     pk_context_options options = {0};
@@ -116,18 +122,21 @@ static PyObject *describe(PyObject *module, PyObject *unused) {
 
 static PyObject *release_memory(PyObject *module, PyObject *unused) {
     (void)module, (void)unused;
-    return PyLong_FromSize_t(release_idle_contexts());
+    return PyLong_FromSize_t(release_idle_contexts() + release_idle_outputs());
 }
 
 static PyMethodDef methods[] = {
     {"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL, NULL},
+    {"allocate", (PyCFunction)(void (*)(void))allocate, METH_FASTCALL, NULL},
     {"set_threads", set_threads, METH_VARARGS, NULL},
     {"describe", describe, METH_NOARGS, NULL},
     {"release_memory", release_memory, METH_NOARGS, NULL},
     {0},
 };
 
+static PyModuleDef_Slot slots[] = {{Py_mod_exec, add_output_memory}, {0}};
+
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "pointkern._core",
-                                 .m_methods = methods};
+                                 .m_methods = methods, .m_slots = slots};
 
 PyMODINIT_FUNC PyInit__core(void) { return PyModuleDef_Init(&definition); }

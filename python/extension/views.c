@@ -2,12 +2,12 @@
  *
  * A word of a layout names an array's axes in order: C is the channel, K the sample, and the rows
  * are N or M, which the call's first or second offsets divide, or R, which none do. An array with
- * one more axis in front is a fixed batch. */
+ * one more axis in front is a fixed batch. In an output, which is dense, several K count as one. */
 #include "extension.h"
 
 #include <string.h>
 
-#define MAX_RANK 4
+#define MAX_RANK 6
 
 /* An array of either protocol. Strides are in bytes. */
 typedef struct array {
@@ -152,7 +152,7 @@ bool read_view(PyObject *object, const char *axes, const batch_offsets batches[2
         if (axis == 'C') {
             view->channels = size, view->channel_stride = stride;
         } else if (axis == 'K') {
-            view->samples = size, view->sample_stride = stride;
+            view->samples *= size, view->sample_stride = stride;
         } else {
             view->rows = size, view->row_stride = stride;
             batch = axis == 'R' ? NULL : &batches[axis == 'M'];

@@ -76,10 +76,10 @@ def count(value: Any, name: str, least: int = 1) -> int:
 
 def several(value: Any, name: str, length: int | None = None) -> Sequence[Any]:
     """The items of a sequence or an array. Given a length, one number stands for that many."""
+    if length is not None and type(value) in (int, float):
+        return (value,) * length
     if type(value) is not tuple and type(value) is not list:
-        if length is not None and type(value) in (int, float):
-            value = [value] * length
-        elif isinstance(value, Sequence) and not isinstance(value, str):
+        if isinstance(value, Sequence) and not isinstance(value, str):
             value = list(value)
         elif hasattr(value, "tolist"):
             value = value.tolist()

@@ -1,5 +1,8 @@
 from typing import Any
 
+OutputMemory: Any  # from a number of bytes; before Python 3.12, no type stands for a buffer
+
+def allocate(outputs: tuple[Any, ...], make_small: Any, make_large: Any, /) -> tuple[Any, ...]: ...
 def run(
     name: str,
     layout: str,

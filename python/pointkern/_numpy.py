@@ -1,15 +1,17 @@
 """The operators on NumPy arrays."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
+from numpy import empty, ndarray  # by name, which saves a lookup on every call
 from numpy.typing import NDArray
 
 from pointkern import _core
 from pointkern._arguments import FLOATS, INTEGERS, NUMBERS, Kind, shape_error
 from pointkern._operators import Operators
-from pointkern._operators.library import Output
+from pointkern._operators.library import Outputs
 from pointkern._operators.voxels import measure_grid
 
 DLPACK_HOST_DEVICES = (1, 3)  # ordinary and pinned memory
@@ -24,9 +26,9 @@ NATIVE[NUMBERS] = NATIVE[FLOATS] | NATIVE[INTEGERS] | {np.dtype(np.uint8), np.dt
 
 def as_array(value: Any, name: str) -> NDArray[Any]:
     try:
-        if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
+        if isinstance(value, ndarray) and np.any(getattr(value, "mask", False)):
             raise TypeError("it has masked values; fill or remove them")
-        if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack_device__"):
+        if isinstance(value, ndarray) or not hasattr(value, "__dlpack_device__"):
             return np.asarray(value)
         if value.__dlpack_device__()[0] in DLPACK_HOST_DEVICES:
             return np.from_dlpack(value)
@@ -42,7 +44,7 @@ def convert(value: Any, name: str, kind: Kind) -> NDArray[Any]:
     if isinstance(value, list | tuple | range):
         if array.size == 0:
             shape = (0, kind.columns) if kind.columns and array.ndim == 1 else array.shape
-            return np.empty(shape, np.float64 if kind.elements == FLOATS else np.int64)
+            return empty(shape, np.float64 if kind.elements == FLOATS else np.int64)
         if kind.elements == FLOATS and array.dtype.kind in "iu":
             return array.astype(np.float64)
     native = array.dtype.newbyteorder("=")
@@ -53,6 +55,10 @@ def convert(value: Any, name: str, kind: Kind) -> NDArray[Any]:
     raise TypeError(f"{name} has type {array.dtype}, but needs {kind.elements}")
 
 
+def large_output(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    return ndarray(shape, dtype, _core.OutputMemory(prod(shape) * dtype.itemsize))
+
+
 class NumpyOperators(Operators[NDArray[Any]]):
     _bool = np.dtype(np.bool_)
     _int32 = np.dtype(np.int32)
@@ -60,7 +66,7 @@ class NumpyOperators(Operators[NDArray[Any]]):
     _float32 = np.dtype(np.float32)
 
     def _array(self, value: Any, name: str, kind: Kind) -> Any:
-        if type(value) is not np.ndarray or value.dtype not in NATIVE[kind.elements]:
+        if type(value) is not ndarray or value.dtype not in NATIVE[kind.elements]:
             value = convert(value, name, kind)
         if not 0 <= value.ndim - kind.rank <= 1 or value.shape[-1] < kind.columns:
             raise shape_error(name, kind, value.shape)
@@ -74,19 +80,21 @@ class NumpyOperators(Operators[NDArray[Any]]):
         return self._int64 if measure_grid(grid)[3] == 8 else self._int32
 
     def _trim(self, offsets: Any, *lists: Any) -> Sequence[Any]:
-        rows = offsets.item(-1)
-        return [array[:rows] for array in lists]
+        rows, trimmed = slice(offsets.item(-1)), []
+        for array in lists:  # faster than a comprehension before Python 3.12
+            trimmed.append(array[rows])
+        return trimmed
 
     def _run(
         self,
         name: str,
         layout: str,
         inputs: tuple[Any, ...],
-        outputs: Sequence[Output],
+        outputs: Outputs,
         parameters: tuple[float, ...] = (),
         offsets: Any = None,
         second_offsets: Any = None,
     ) -> Sequence[Any]:
-        arrays = tuple([output and np.empty(*output) for output in outputs])
+        arrays = _core.allocate(outputs, empty, large_output)
         _core.run(name, layout, inputs, arrays, parameters, offsets, second_offsets)
         return arrays

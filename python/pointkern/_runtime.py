@@ -41,7 +41,7 @@ def get_backend() -> str:
 
 
 def release_memory() -> int:
-    """Frees the scratch memory kept for later calls, and returns about how many bytes it was."""
+    """Frees the memory kept for later calls, and returns about how many bytes it was."""
     return _core.release_memory()
 
 

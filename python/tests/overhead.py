@@ -1,6 +1,6 @@
 """Times every function from Python on one thread: the best of many calls, in microseconds.
 
-"call" is the whole call, and "added" all of it that is not spent inside the C library.
+Inputs are tiny. "call" is the whole call, and "added" all of it that is not the C library's.
 """
 
 from functools import partial
@@ -8,72 +8,62 @@ from importlib.util import find_spec
 from time import perf_counter
 from unittest.mock import patch
 
+import numpy as np
+
 import pointkern
 from pointkern import _core
 
 from cases import GRID, make_cases
 
-SIZES = ((8, 2), (16384, 512))  # points, and queries or boxes
+SIZE = (8, 2)  # points, and queries or boxes
 
 
-def best(measure):
-    """The least result of at least five measurements, over at least 10 ms."""
-    end, results = perf_counter() + 0.01, []
-    while len(results) < 5 or perf_counter() < end:
-        results.append(measure())
-    return min(results)
-
-
-def microseconds(call, *arguments):
-    start = perf_counter()
-    call(*arguments)
-    return (perf_counter() - start) * 1e6
-
-
-def added(call):
-    """The time outside the extension, plus the extension's with an operator that reads no array."""
-    run, runs = _core.run, []
-
-    def timed(*arguments):
+def best(call, *arguments):
+    """The least time of at least ten calls, over at least 3 ms."""
+    end, times = perf_counter() + 0.003, []
+    while len(times) < 10 or perf_counter() < end:
         start = perf_counter()
-        run(*arguments)
-        runs.append((perf_counter() - start, arguments))
+        call(*arguments)
+        times.append(perf_counter() - start)
+    return min(times) * 1e6
 
-    def outside():
-        runs.clear()
-        return microseconds(call) - 1e6 * sum(seconds for seconds, _ in runs)
+
+def in_library(call):
+    """The extension's time, less what it takes with an operator that reads no array."""
+    run, times = _core.run, []
+
+    def timed(name, layout, inputs, outputs, parameters, *offsets):
+        idle = best(run, "voxel_grid_shape", layout, inputs, outputs, GRID._parameters, *offsets)
+        times.append(best(run, name, layout, inputs, outputs, parameters, *offsets) - idle)
 
     with patch.object(_core, "run", timed):
-        total = best(outside)
-    for _, (_, layout, inputs, outputs, _, *offsets) in runs:
-        idle = ("voxel_grid_shape", layout, inputs, outputs, GRID._parameters, *offsets)
-        total += best(partial(microseconds, run, *idle))
-    return total
+        call()
+    return sum(times)
 
 
-def calls_of(layer, convert, size):
+def calls_of(layer, convert):
     return {
         case.name: partial(
             getattr(layer, case.name),
             **{name: convert(array) for name, array in case.arrays.items()},
             **case.options,
         )
-        for case in make_cases(*size)
+        for case in make_cases(*SIZE)
     }
 
 
-def mmcv_calls(size):
+def mmcv_calls():
     import torch
 
     from pointkern import mmcv
 
-    arrays = {name: array for case in make_cases(*size) for name, array in case.arrays.items()}
+    arrays = {name: array for case in make_cases(*SIZE) for name, array in case.arrays.items()}
     names = "queries", "indices", "weights", "boxes", "scores", "distances"
     centers, indices, weights, boxes, scores, matrix = (
         torch.tensor(arrays[n][None]) for n in names
     )
     xyz, rows = torch.tensor(arrays["points"][None, :, :3]), torch.tensor(arrays["features"][None])
-    features, planar, count = rows.mT.contiguous(), boxes[..., [0, 1, 3, 4, 6]], size[1]
+    features, planar, count = rows.mT.contiguous(), boxes[..., [0, 1, 3, 4, 6]], SIZE[1]
     grid = (0.5, 0.5, 0.5), (0, 0, 0, 8, 8, 1)
     table = [
         (mmcv.ball_query, 0.0, 1.0, 4, xyz, centers),
@@ -108,19 +98,27 @@ def mmcv_calls(size):
     return {getattr(row[0], "__name__", type(row[0]).__name__): partial(*row) for row in table}
 
 
-def report(title, make_calls):
-    print(f"\n{title:32}{'tiny: call':>12}{'added':>8}{'large: call':>14}{'added':>8}")
-    tiny, large = map(make_calls, SIZES)
-    for name in tiny:
-        times = [(best(partial(microseconds, c[name])), added(c[name])) for c in (tiny, large)]
-        print(
-            f"{name:32}{times[0][0]:12.1f}{times[0][1]:8.1f}{times[1][0]:14.1f}{times[1][1]:8.1f}"
-        )
+def report(title, calls):
+    print(f"\n{title:32}{'call':>8}{'added':>8}")
+    # In several passes, because a shared machine has slow spells.
+    passes = [[(best(call), in_library(call)) for call in calls.values()] for _ in range(5)]
+    for name, (whole, inside) in zip(calls, np.min(passes, axis=0), strict=True):
+        print(f"{name:32}{whole:8.1f}{whole - inside:8.1f}")
+
+
+def report_large_outputs(layer, convert):
+    features = convert(np.ones((4096, 128), np.float32))
+    calls = {}
+    for mebibytes in (1, 16, 64):
+        indices = convert(np.arange(mebibytes * 2048, dtype=np.int32) % 4096)
+        calls[f"gather of {mebibytes} MiB"] = partial(layer.gather, features, indices)
+    report(f"{layer.__name__}, large outputs", calls)
 
 
 def main():
     pointkern.set_threads(1)
-    report("pointkern", partial(calls_of, pointkern, lambda array: array))
+    report("pointkern", calls_of(pointkern, np.asarray))
+    report_large_outputs(pointkern, np.asarray)
     if not find_spec("torch"):
         return
     import torch
@@ -131,9 +129,10 @@ def main():
         return torch.tensor(array, requires_grad=array.dtype.kind == "f")
 
     torch.set_num_threads(1)
-    report("pointkern.torch", partial(calls_of, on_tensors, torch.tensor))
-    report("pointkern.torch, with autograd", partial(calls_of, on_tensors, leaf))
-    report("pointkern.mmcv", mmcv_calls)
+    report("pointkern.torch", calls_of(on_tensors, torch.tensor))
+    report_large_outputs(on_tensors, torch.tensor)
+    report("pointkern.torch, with autograd", calls_of(on_tensors, leaf))
+    report("pointkern.mmcv", mmcv_calls())
 
 
 if __name__ == "__main__":

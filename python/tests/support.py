@@ -35,4 +35,9 @@ def run_script(source, **options):
 
 
 def snippets(page):
-    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    return re.findall(r"```py(?:thon)?\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def pages_with_snippets():
+    pages = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+    return [str(page.relative_to(ROOT)) for page in pages if snippets(page)]

@@ -10,6 +10,7 @@ Array = TypeVar("Array")
 
 # The shape and the type of an output, or None to leave it out.
 Output: TypeAlias = tuple[tuple[int, ...], Any] | None
+Outputs: TypeAlias = tuple[Output, ...]
 
 
 class Library(ABC, Generic[Array]):
@@ -40,7 +41,7 @@ class Library(ABC, Generic[Array]):
         name: str,
         layout: str,
         inputs: tuple[Any, ...],
-        outputs: Sequence[Output],
+        outputs: Outputs,
         parameters: tuple[float, ...] = (),
         offsets: Any = None,
         second_offsets: Any = None,
@@ -49,7 +50,7 @@ class Library(ABC, Generic[Array]):
 
         `layout` has a word for each input and then each output, which names its axes: C is the
         channel, K the sample, and the rows are N (divided by `offsets`), M (by `second_offsets`)
-        or R (by neither).
+        or R (by neither). An output may have several K.
         """
 
     def _offsets(self, value: Any, name: str, array: Any = None, rank: int = 2) -> Any:

@@ -36,7 +36,8 @@ class PooledCells(NamedTuple, Generic[Array]):
 
 
 def cell_parameters(z_origin: Any, cells: Any, reduction: Any, cap: Any) -> tuple[int, ...]:
-    x, y, z = (count(along, "cells") for along in several(cells, "cells", 3))
+    x, y, z = (cells, cells, cells) if type(cells) is int else several(cells, "cells", 3)
+    x, y, z = count(x, "cells"), count(y, "cells"), count(z, "cells")
     if x * y * z > MAX_COUNT:
         raise ValueError(f"cells is {(x, y, z)}, but a box has at most 2^31 - 1 of them")
     code = choice(reduction, "reduction", REDUCTIONS)
@@ -201,19 +202,17 @@ class Regions(Library[Array]):
         points, boxes = self._array(points, "points", POINTS), self._array(boxes, "boxes", BOXES)
         features = self._array(features, "features", FLOAT_ROWS)
         parameters = cell_parameters(z_origin, cells, reduction, points_per_cell)
-        x, y, z = parameters[1:4]
-        rows, channels = boxes.shape[:-1], features.shape[-1]
-        flat, shape = (*rows, x * y * z, channels), (*rows, x, y, z, channels)
+        shape = (*boxes.shape[:-1], *parameters[1:4], features.shape[-1])
         pooled, argmax = self._run(
             "roi_aware_pool",
-            "NC NC MC MKC MKC",
+            "NC NC MC MKKKC MKKKC",
             (points, features, boxes),
-            ((flat, features.dtype), (flat, self._int32) if reduction == "max" else None),
+            ((shape, features.dtype), (shape, self._int32) if reduction == "max" else None),
             parameters,
             self._offsets(offsets, "offsets", points),
             self._offsets(box_offsets, "box_offsets", boxes),
         )
-        return PooledCells(pooled.reshape(shape), None if argmax is None else argmax.reshape(shape))
+        return PooledCells(pooled, argmax)
 
     def roi_aware_pool_gradient(
         self,

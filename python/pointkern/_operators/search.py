@@ -11,11 +11,10 @@ from pointkern._arguments import (
     ArrayInput,
     count,
     number,
-    numbers,
     origin_parameters,
     several,
 )
-from pointkern._operators.library import Array, Library, Output, with_channels
+from pointkern._operators.library import Array, Library, Outputs, with_channels
 
 MAX_SCALES = 8
 
@@ -189,14 +188,17 @@ class Search(Library[Array]):
         outer = several(radii, "radii")
         if not 1 <= len(outer) <= MAX_SCALES:
             raise ValueError(f"radii has {len(outer)} values, but needs from 1 to {MAX_SCALES}")
-        rings: list[float] = []
-        for scale, inner in enumerate(numbers(min_radii, "min_radii", len(outer))):
-            rings += (number(outer[scale], "radii"), inner)
+        inner, each_k = several(min_radii, "min_radii", len(outer)), several(k, "k", len(outer))
+        rings: tuple[float, ...] = ()
+        slots: tuple[int, ...] = ()
+        for scale, radius in enumerate(outer):
+            rings += number(radius, "radii"), number(inner[scale], "min_radii")
+            slots += (count(each_k[scale], "k"),)
         results = self._group_scales(
             points,
             queries,
             features,
-            [count(slots, "k") for slots in several(k, "k", len(outer))],
+            slots,
             rings,
             (bool(divide_by_radius), bool(features_only), bool(dilated), bool(pad_with_none)),
             channels_first,
@@ -204,7 +206,7 @@ class Search(Library[Array]):
             offsets,
             query_offsets,
         )
-        return [Groups(*results[i : i + 3]) for i in range(0, len(results), 3)]
+        return list(map(Groups, results[0::3], results[1::3], results[2::3]))
 
     def _group_scales(
         self,
@@ -230,7 +232,7 @@ class Search(Library[Array]):
             )
         rows = queries.shape[:-1]
         layout = "NC MC CN" if channels_first else "NC MC NC"
-        outputs: list[Output] = []
+        outputs: Outputs = ()
         for k in slots:
             shape = (*rows, k)
             grouped = with_channels(shape, 2, channels, channels_first)

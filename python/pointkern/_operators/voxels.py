@@ -154,7 +154,9 @@ class Voxels(Library[Array]):
         offsets = self._offsets(offsets, "offsets", points)
         rows, channels = points.shape[-2:]
         max_points = count(max_points, "max_points")
-        max_voxels = min(count(max_voxels, "max_voxels"), max(rows, 1))
+        max_voxels = count(max_voxels, "max_voxels")
+        if max_voxels > rows:
+            max_voxels = rows or 1
         clouds = cloud_count(points, offsets)
         room = clouds * max_voxels
         outputs = (

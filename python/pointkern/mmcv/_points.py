@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from pointkern._arguments import ANY_ROWS, FLOAT_ROWS, INTEGER_COLUMN, INTEGER_ROWS, POINTS
 from pointkern.mmcv._checks import batch, single, xyz_batch
+from pointkern.torch._dispatch import is_traced
 from pointkern.torch._library import on_tensors as ops
 
 
@@ -109,12 +110,8 @@ def grouping_operation(
     clouds = torch.bucketize(torch.arange(rows, device="cpu"), query_offsets[1:], right=True)
     sizes = nn.functional.pad(offsets.diff(), (0, 1))[clouds].unsqueeze(1)
     indices = torch.where(indices < sizes, indices.clamp_min(-1), -1)
-    output = ((rows, features.shape[-1], slots), features.dtype)
-    inputs = (features, indices)
-    grouped: Tensor = ops._run("group", "NC MC MCK", inputs, (output,), (), offsets, query_offsets)[
-        0
-    ]
-    return grouped
+    inputs, outputs = (features, indices), (((rows, features.shape[-1], slots), features.dtype),)
+    return ops._run("group", "NC MC MCK", inputs, outputs, (), offsets, query_offsets)[0]
 
 
 def furthest_point_sample(points_xyz: Tensor, num_points: int) -> Tensor:
@@ -158,17 +155,20 @@ class PointsSampler(nn.Module):
             self.num_point, self.fps_mod_list, self.fps_sample_range_list, strict=True
         ):
             part = slice(begin, None if end == -1 else end)
-            points = points_xyz[:, part]
+            points = points_xyz if begin == 0 and end == -1 else points_xyz[:, part]
+            found = []
             if mode != "D-FPS":
                 if features is None:
                     raise ValueError(f"features is None, but {mode} needs them")
                 joined = torch.cat([points.mT, features[:, :, part]], dim=1)
-                picked = ops.farthest_feature_sample(joined, count, channels_first=True)
-                picks.append(picked.clamp_min_(0) + begin)
+                found.append(ops.farthest_feature_sample(joined, count, channels_first=True))
             if mode != "F-FPS":
-                picks.append(furthest_point_sample(points, count) + begin)
+                found.append(ops.farthest_point_sample(points, count))
+            for indices in found:
+                indices.clamp_min_(0)
+                picks.append(indices.add_(begin) if begin else indices)
             begin = end
-        return torch.cat(picks, dim=1)
+        return torch.cat(picks, dim=1) if len(picks) > 1 else picks[0]
 
 
 def resample_uniformly(indices: Tensor) -> tuple[Tensor, Tensor]:
@@ -185,8 +185,7 @@ def resample_uniformly(indices: Tensor) -> tuple[Tensor, Tensor]:
 class QueryAndGroup(nn.Module):
     """Groups the neighbors of each center: those in a ball, or without `max_radius` the nearest.
 
-    pointkern.torch.query_and_group() is faster, but gives zeros for an empty ball where mmcv, and
-    so this module, takes point 0.
+    As in mmcv, an empty ball takes point 0, where pointkern.torch.query_and_group() gives zeros.
     """
 
     def __init__(
@@ -222,22 +221,11 @@ class QueryAndGroup(nn.Module):
         features = features_of(points_xyz, features)
         if features is None and not self.use_xyz:
             raise ValueError("features is None and use_xyz is off, which leaves nothing to group")
-        if self.max_radius is None:
-            indices = ops.nearest_neighbors(points_xyz, center_xyz, self.sample_num).indices
-            indices.clamp_min_(0)
-        else:
-            radii = self.min_radius, self.max_radius
-            indices = ball_query(*radii, self.sample_num, points_xyz, center_xyz)
+        indices, grouped = self._search(points_xyz, center_xyz, features)
         if self.uniform_sample:
             indices, unique_counts = resample_uniformly(indices)
-
-        # Joining before grouping copies each point once, instead of each slot.
-        parts = ([points_xyz.mT] if self.use_xyz else []) + ([] if features is None else [features])
-        grouped = grouping_operation(torch.cat(parts, 1) if len(parts) > 1 else parts[0], indices)
-        if self.use_xyz:
-            relative = grouped[:, :3].sub_(center_xyz.mT.unsqueeze(-1))
-            if self.normalize_xyz and self.max_radius:
-                relative.div_(self.max_radius)
+        if grouped is None:
+            grouped = self._group(points_xyz, center_xyz, features, indices)
 
         results = [grouped]
         if self.return_grouped_xyz:
@@ -247,6 +235,44 @@ class QueryAndGroup(nn.Module):
         if self.return_grouped_idx:
             results.append(indices)
         return tuple(results) if len(results) > 1 else grouped
+
+    def _search(self, points: Tensor, centers: Tensor, features: Any) -> tuple[Tensor, Any]:
+        """The indices, and the groups too where one call gives what mmcv would."""
+        if self.max_radius is None:
+            return ops.nearest_neighbors(points, centers, self.sample_num).indices.clamp_min_(
+                0
+            ), None
+        is_float32 = points.dtype == centers.dtype == torch.float32 and (
+            features is None or features.dtype == torch.float32
+        )
+        # A tracer cannot follow the test for empty balls.
+        if self.uniform_sample or not is_float32 or is_traced():
+            return ball_query(
+                self.min_radius, self.max_radius, self.sample_num, points, centers
+            ), None
+        grouped, indices, counts = ops.query_and_group(
+            points,
+            centers,
+            self.max_radius,
+            self.sample_num,
+            features=features,
+            min_radius=self.min_radius,
+            dilated=True,
+            divide_by_radius=self.normalize_xyz,
+            features_only=not self.use_xyz,
+            channels_first=True,
+        )
+        return (indices, grouped) if counts.all() else (indices.clamp_min(0), None)
+
+    def _group(self, points: Tensor, centers: Tensor, features: Any, indices: Tensor) -> Tensor:
+        # Joining before grouping copies each point once, instead of each slot.
+        parts = ([points.mT] if self.use_xyz else []) + ([] if features is None else [features])
+        grouped = grouping_operation(torch.cat(parts, 1) if len(parts) > 1 else parts[0], indices)
+        if self.use_xyz:
+            relative = grouped[:, :3].sub_(centers.mT.unsqueeze(-1))
+            if self.normalize_xyz and self.max_radius:
+                relative.div_(self.max_radius)
+        return grouped
 
 
 class GroupAll(nn.Module):

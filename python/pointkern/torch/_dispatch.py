@@ -5,6 +5,7 @@ Eager calls avoid it, because PyTorch's dispatcher costs several times what the 
 """
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 from torch.utils.dlpack import to_dlpack
 
 from pointkern import _core
-from pointkern._operators.library import Output
+from pointkern._operators.library import Outputs
 from pointkern.torch._gradients import GRADIENTS, WITH_GRADIENT, Forward
 
 CPU = torch.device("cpu")
@@ -32,64 +33,70 @@ TYPES = (
 LEFT_OUT = -1
 
 
+def is_traced() -> bool:
+    return torch.compiler.is_compiling() or is_in_torch_dispatch_mode() or torch.jit.is_tracing()
+
+
 def run(
     name: str,
     layout: str,
     inputs: tuple[Any, ...],
-    outputs: Sequence[Output],
+    outputs: Outputs,
     parameters: tuple[float, ...] = (),
     offsets: Any = None,
     second_offsets: Any = None,
 ) -> Sequence[Any]:
     """Library._run() for tensors."""
-    # A tracer that missed the call would record only the allocation of its outputs.
-    is_traced = (
-        torch.compiler.is_compiling() or is_in_torch_dispatch_mode() or torch.jit.is_tracing()
-    )
+    is_opaque = is_traced()  # a tracer that missed the call would record only its allocations
     needs_gradient = False
     for tensor in inputs:
         if tensor is not None:
-            is_traced = is_traced or type(tensor) not in PLAIN_TENSORS
+            is_opaque = is_opaque or type(tensor) not in PLAIN_TENSORS
             needs_gradient = needs_gradient or tensor.requires_grad
-    if is_traced:
+    if is_opaque:
         return run_traced(name, layout, inputs, outputs, parameters, offsets, second_offsets)
     results = run_directly(name, layout, inputs, outputs, parameters, offsets, second_offsets)
     if needs_gradient and name in GRADIENTS and torch.is_grad_enabled():
         call = (name, layout, results, parameters, offsets, second_offsets)
-        results[WITH_GRADIENT] = Record.apply(call, *inputs)
+        results[WITH_GRADIENT] = record(call, *inputs)
     return results
 
 
-def allocate(outputs: Sequence[Output]) -> list[Any]:
-    return [
-        output and torch.empty(size=output[0], dtype=output[1], device=CPU) for output in outputs
-    ]
+def small_output(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    return torch.empty(size=shape, dtype=dtype, device=CPU)
+
+
+def large_output(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    memory = _core.OutputMemory(prod(shape) * dtype.itemsize)
+    # Not reshape(): autograd would forbid changing such a view in place.
+    return torch.frombuffer(memory, dtype=dtype).resize_(shape)
 
 
 def run_directly(
     name: str,
     layout: str,
     inputs: Sequence[Any],
-    outputs: Sequence[Output],
+    outputs: Outputs,
     parameters: tuple[float, ...],
     offsets: Any,
     second_offsets: Any,
 ) -> list[Any]:
-    results = allocate(outputs)
-    # DLPack would drop the flag with which PyTorch puts off a negation.
-    capsules = tuple(
-        [
-            None
-            if tensor is None
-            else to_dlpack(tensor.resolve_neg() if tensor.is_neg() else tensor)
-            for tensor in inputs
-        ]
-    )
+    # Plain loops, because they are faster than comprehensions before Python 3.12.
+    sources: tuple[Any, ...] = ()
+    targets: tuple[Any, ...] = ()
+    results = list(_core.allocate(outputs, small_output, large_output))
+    for tensor in inputs:
+        if tensor is not None:
+            # DLPack would drop the flag with which PyTorch puts off a negation.
+            tensor = to_dlpack(tensor.resolve_neg() if tensor.is_neg() else tensor)
+        sources += (tensor,)
+    for tensor in results:
+        targets += (None if tensor is None else to_dlpack(tensor),)
     _core.run(
         name,
         layout,
-        capsules,
-        tuple([None if tensor is None else to_dlpack(tensor) for tensor in results]),
+        sources,
+        targets,
         parameters,
         None if offsets is None else to_dlpack(offsets),
         None if second_offsets is None else to_dlpack(second_offsets),
@@ -125,11 +132,15 @@ class Record(torch.autograd.Function):
         return None, *differentiate(ctx, gradients)
 
 
+# Function.apply() adds only what torch.func needs, whose tensors have no memory for us to read.
+record = super(torch.autograd.Function, Record).apply
+
+
 def run_traced(
     name: str,
     layout: str,
     inputs: tuple[Any, ...],
-    outputs: Sequence[Output],
+    outputs: Outputs,
     parameters: tuple[float, ...],
     offsets: Any,
     second_offsets: Any,
@@ -145,11 +156,11 @@ def run_traced(
     return with_gaps(results, outputs)
 
 
-def decode(codes: Sequence[int]) -> list[Output]:
-    outputs: list[Output] = []
+def decode(codes: Sequence[int]) -> Outputs:
+    outputs: Outputs = ()
     while codes:
         code, end = codes[0], 2 + codes[1]
-        outputs.append(None if code == LEFT_OUT else (tuple(codes[2:end]), TYPES[code]))
+        outputs += (None if code == LEFT_OUT else (tuple(codes[2:end]), TYPES[code]),)
         codes = codes[end:]
     return outputs
 
@@ -158,7 +169,7 @@ def without_gaps(tensors: Sequence[Any]) -> list[Tensor]:
     return [tensor for tensor in tensors if tensor is not None]
 
 
-def with_gaps(tensors: Sequence[Any], outputs: Sequence[Output]) -> list[Any]:
+def with_gaps(tensors: Sequence[Any], outputs: Outputs) -> list[Any]:
     present = iter(tensors)
     return [None if output is None else next(present) for output in outputs]
 
@@ -176,7 +187,7 @@ def opaque(name: str, layout: str, inputs: Any, codes: Any, numbers: Any, *offse
 
 @opaque.register_fake
 def opaque_shapes(name: str, layout: str, inputs: Any, codes: Any, *rest: Any) -> list[Tensor]:
-    return without_gaps(allocate(decode(codes)))
+    return [small_output(*output) for output in decode(codes) if output]
 
 
 def opaque_remember(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:

@@ -113,16 +113,23 @@ def roi_point_pool(call: Forward, gradients: Any, indices: Tensor) -> Sequence[A
     return call.point_gradient(0, word, of_xyz, indices), of_features, None
 
 
-def roi_aware_pool(call: Forward, gradients: Any, *kept: Any) -> Sequence[Any]:
-    layout = "MKC NC MC MKC"
-    return None, call.gradient(1, "roi_aware_pool_gradient", layout, gradients[0], *kept), None
+def roi_aware_pool(
+    call: Forward, gradients: Any, points: Tensor, boxes: Tensor, argmax: Any
+) -> Sequence[Any]:
+    inputs = (
+        gradients[0].flatten(-4, -2),
+        points,
+        boxes,
+        None if argmax is None else argmax.flatten(-4, -2),
+    )
+    return None, call.gradient(1, "roi_aware_pool_gradient", "MKC NC MC MKC", *inputs), None
 
 
 def box_overlap_pairs(call: Forward, gradients: Any, *boxes: Tensor) -> Sequence[Any]:
-    outputs = [
+    outputs = tuple(
         None if shape is None else ((*shape[:-1], 7), tensor.dtype)
         for shape, tensor in zip(call.wanted, boxes, strict=True)
-    ]
+    )
     inputs = (*boxes, gradients[0])
     results = call.run(
         "box_overlap_pairs_gradient", "RC RC R RC RC", inputs, outputs, call.parameters

@@ -10,7 +10,7 @@ from torch import Tensor
 from pointkern import _numpy
 from pointkern._arguments import FLOATS, INTEGERS, NUMBERS, Kind, shape_error
 from pointkern._operators import Operators
-from pointkern._operators.library import Output
+from pointkern._operators.library import Outputs
 from pointkern._operators.voxels import measure_grid
 from pointkern.torch._dispatch import run
 
@@ -106,7 +106,7 @@ class TorchOperators(Operators[Tensor]):
         name: str,
         layout: str,
         inputs: tuple[Any, ...],
-        outputs: Sequence[Output],
+        outputs: Outputs,
         parameters: tuple[float, ...] = (),
         offsets: Any = None,
         second_offsets: Any = None,

@@ -103,6 +103,38 @@ def test_idle_scratch_is_bounded_and_can_be_freed():
     assert pk.release_memory() == 0
 
 
+def test_large_outputs_reuse_only_memory_that_is_free():
+    def filled(value):
+        return pk.gather(np.full((1, 1000), value, np.float32), np.zeros(100, np.int32))
+
+    pk.release_memory()
+    first = filled(1)
+    address, row = first.ctypes.data, first[-1]
+    del first
+    second = filled(2)
+    assert second.ctypes.data != address and (row == 1).all()
+    del row
+    assert filled(3).ctypes.data == address and (second == 2).all()
+    assert pk.release_memory() >= second.nbytes and (second == 2).all()
+
+
+def test_idle_outputs_are_bounded():
+    features, nowhere = np.zeros((1, 1024), np.float32), np.full(20_000, -1, np.int32)
+    for rows, count in ((20_000, 4), (64, 100)):
+        results = [pk.gather(features, nowhere[:rows]) for _ in range(count)]
+        size = results[0].nbytes
+        pk.release_memory()
+        del results
+        assert size < pk.release_memory() <= min(256 << 20, 0.99 * count * size)
+
+
+@pytest.mark.parametrize("k", [2**20, 2**31 - 1])
+def test_an_output_beyond_all_memory(k):
+    rows = np.broadcast_to(np.float64(0), (2**31 - 1, 1))
+    with pytest.raises(MemoryError, match="cannot allocate"):
+        pk.top_k(rows, k)
+
+
 @each_case
 def test_no_reference_is_kept(case):
     before = [sys.getrefcount(array) for array in case.arrays.values()]

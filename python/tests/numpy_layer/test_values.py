@@ -228,7 +228,7 @@ def test_roi_aware_pool():
 
 def test_the_manual():
     names = {}
-    for snippet in snippets("python.md"):
+    for snippet in snippets("docs/python.md"):
         if "torch" not in snippet:
             exec(snippet, names)
     assert "pk" in names

@@ -102,6 +102,29 @@ def test_query_and_group_gradients():
     assert gradcheck(mmcv.QueryAndGroup(1.5, 4, normalize_xyz=True), inputs)
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"normalize_xyz": True, "min_radius": 0.1}, {"use_xyz": False}]
+)
+@pytest.mark.parametrize("shift", [0, 0.5], ids=["no empty ball", "empty balls"])
+def test_query_and_group_in_one_call_or_several(options, shift, monkeypatch):
+    torch.manual_seed(0)
+    points, features = torch.rand(2, 200, 3), torch.rand(2, 4, 200)
+    inputs = [
+        tensor.clone().requires_grad_() for tensor in (points, points[:, :20] + shift, features)
+    ]
+    module = mmcv.QueryAndGroup(0.3, 8, return_grouped_idx=True, **options)
+
+    def run():
+        grouped, indices = module(*inputs)
+        total = grouped.square().sum()
+        return (grouped, indices), torch.autograd.grad(total, inputs, materialize_grads=True)
+
+    results, gradients = run()
+    monkeypatch.setattr("pointkern.mmcv._points.is_traced", lambda: True)
+    assert_same(results, run()[0])
+    torch.testing.assert_close(gradients, run()[1])
+
+
 def test_uniform_sample():
     torch.manual_seed(0)
     options = {"uniform_sample": True, "return_unique_cnt": True, "return_grouped_idx": True}

@@ -43,6 +43,6 @@ def test_patch(tmp_path):
     (tmp_path / "mmcv").mkdir()
     (tmp_path / "mmcv/__init__.py").touch()
     (tmp_path / "mmcv/ops.py").write_text(STAND_IN)
-    (manual,) = (snippet for snippet in snippets("mmcv.md") if "patch()" in snippet)
+    (manual,) = (snippet for snippet in snippets("docs/mmcv.md") if "patch()" in snippet)
     before = "from mmcv.ops import *\npool = RoIPointPool3d()\n"
     run_script(before + manual + CHECKS, cwd=tmp_path)

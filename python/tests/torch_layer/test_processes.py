@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 
-from support import ROOT, run_python, run_script, snippets
+from support import ROOT, pages_with_snippets, run_python, run_script, snippets
 
 # Threads that spin while they wait are very slow on a busy machine.
 TWO_THREADS = {**os.environ, "OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}
@@ -65,10 +65,10 @@ def test_crop_objects(tmp_path, on_cluster):
     assert np.fromfile(tmp_path / "out/Car/b_0.bin", "f4").tolist() == [0, 0, 0, 7, 0.5, 0, 0, 8]
 
 
-@pytest.mark.parametrize("page", ["python.md", "mmcv.md"])
+@pytest.mark.parametrize("page", pages_with_snippets())
 def test_the_manual(page):
     names = {}
     for snippet in snippets(page):
         if "patch()" not in snippet:  # which test_patch.py runs
             exec(snippet, names)
-    assert "torch" in names
+    assert names

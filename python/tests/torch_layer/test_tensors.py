@@ -73,3 +73,17 @@ def test_another_default_device_changes_nothing():
     points = torch.rand(6, 3)
     with torch.device("meta"):
         assert pk.farthest_point_sample(points, 2, offsets=[0, 6]).is_cpu
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_large_outputs_are_ordinary_tensors(dtype):
+    features = torch.ones(2, 1000, dtype=dtype, requires_grad=True)
+    first = pk.gather(features, [0] * 100)
+    pk.gather(-features, [0] * 100)
+    assert first.shape == (100, 1000) and first.is_contiguous() and (first == 1).all()
+    first.mul_(2).sum().backward()
+    assert features.grad[:, 0].tolist() == [200, 0]
+    assert (first.detach().share_memory_() == 2).all()
+
+    keys = torch.arange(100_000) // 1000
+    assert pk.unique_voxels(keys).keys.tolist() == list(range(100))
