@@ -192,7 +192,7 @@ Test(group, refuses_bad_arguments) {
         {pk_none(), indices, grouped, "is required"},
         {pk_array(NULL, PK_FLOAT32, 2, 3), indices, grouped, "NULL data"},
         {rows, pk_array(slots, PK_FLOAT32, 1, 2), grouped, "indices has float32"},
-        {rows, pk_array(slots + 2, PK_INT64, 1, 2), grouped, "outside its cloud"},
+        {rows, pk_array(slots + 2, PK_INT64, 1, 2), grouped, "4294967296 in row 0, column 1"},
         {pk_batched(rows, 0), indices, grouped, "clouds, but"},
         {rows, indices, pk_grouped(values + 6, PK_FLOAT32, 1, 2, 2), "channels"},
         {rows, indices, pk_grouped(values + 6, PK_FLOAT32, 1, 1, 3), "has 1 samples"},

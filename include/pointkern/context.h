@@ -57,8 +57,8 @@ PK_API pk_backend pk_context_backend(const pk_context *context);
 PK_API int pk_context_threads(const pk_context *context);
 
 /* The smallest arena that holds this context and the scratch of every call made on it so far.
- * It also holds any call with the same layouts and parameters and no larger sizes. A batch that
- * uses only the first rows of each cloud of a buffer has gaps, which makes it another layout. */
+ * It also holds any call with the same layouts and parameters and no larger sizes, such as one
+ * that uses only the first rows of each cloud of a buffer. */
 PK_API size_t pk_arena_size(const pk_context *context);
 
 /* "auto", "portable", "avx2", "avx512", "neon" or "gpu"; NULL for any other value. */

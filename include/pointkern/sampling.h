@@ -27,7 +27,7 @@ PK_API pk_status pk_farthest_feature_sample(pk_context *context, pk_view feature
                                             const pk_sample_options *options, pk_view indices);
 
 /* Row i of `distances` holds the distances from point i, and is read as float32; a NaN is passed
- * over. It need not be symmetric.
+ * over, and -infinity counts as the lowest finite value. It need not be symmetric.
  *
  *   distances  (points, points); a ragged batch has channels for at least its largest cloud */
 PK_API pk_status pk_farthest_matrix_sample(pk_context *context, pk_view distances,

@@ -8,8 +8,11 @@ static pk_binding *add_binding(pk_context *ctx, const pk_view *view, pk_access a
         pk_fail(ctx, PK_ERROR_ARGUMENT, "more than %d arrays in one call", PK_MAX_BINDINGS);
         ctx->binding_count--;
     }
+    if (ctx->binding_count == 0)
+        ctx->fault = pk_reserve(ctx, 1, sizeof *ctx->fault);
     pk_binding *binding = &ctx->bindings[ctx->binding_count++];
-    binding->caller = binding->staged = *view;
+    binding->caller = binding->staged = pk_safe_to_address(view);
+    binding->dense.data = NULL;
     binding->access = access;
     binding->is_staged = binding->is_converted = false;
     if (PK_ON_GPU)
@@ -27,10 +30,13 @@ pk_view pk_bind_dense(pk_context *ctx, const pk_view *view, pk_type type, pk_acc
     pk_binding *binding = add_binding(ctx, view, access);
     const pk_view *staged = &binding->staged;
     binding->is_converted = staged->type != type || !pk_is_dense(staged);
-    void *data = binding->is_converted
+    /* An arena measured for a full batch must also serve one that uses only the first rows of each
+     * cloud, whose gaps need the copy. */
+    const bool may_have_gaps = !PK_ON_GPU && !staged->offsets && staged->clouds > 1;
+    void *copy = binding->is_converted || may_have_gaps
                      ? pk_reserve(ctx, pk_element_count(staged), (size_t)pk_size_of(type))
-                     : staged->data;
-    binding->dense = pk_dense_like(staged, data, type);
+                     : NULL;
+    binding->dense = pk_dense_like(staged, binding->is_converted ? copy : staged->data, type);
     return binding->dense;
 }
 

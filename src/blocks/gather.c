@@ -26,19 +26,12 @@ PK_PHASE void find_bad_index(const index_check *job, pk_span span) {
     }
 }
 
-bool pk_check_indices(pk_context *ctx, const char *name, const pk_view *indices, pk_batch source,
-                      int64_t *fault) {
-    index_check job = {indices->data, pk_batch_of(indices), source, indices->channels, fault};
+bool pk_check_indices(pk_context *ctx, const char *name, const pk_view *indices, pk_batch source) {
+    index_check job = {indices->data, pk_batch_of(indices), source, indices->channels, ctx->fault};
     int64_t slot = INT64_MAX;
-    int32_t index = 0;
-    if (!pk_upload(ctx, fault, &slot, sizeof slot))
+    if (!pk_upload(ctx, job.fault, &slot, sizeof slot))
         return false;
     PK_LAUNCH(ctx, find_bad_index, &job, pk_element_count(indices), 0.1);
-    if (!pk_download(ctx, &slot, fault, sizeof slot))
-        return false;
-    return slot == INT64_MAX || (pk_download(ctx, &index, job.indices + slot, sizeof index) &&
-                                 pk_fail(ctx, PK_ERROR_ARGUMENT,
-                                         "%s has %" PRId32 " in row %" PRId64 ", column %" PRId64
-                                         ", which is outside its cloud",
-                                         name, index, slot / job.each, slot % job.each));
+    return pk_download(ctx, &slot, job.fault, sizeof slot) &&
+           (slot == INT64_MAX || pk_refuse_index(ctx, name, indices, slot));
 }

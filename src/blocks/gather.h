@@ -10,9 +10,8 @@
 #define pk_run_gather_pair PK_VARIANT(pk_run_gather_pair)
 
 /* Fails the call unless each index is -1 or a row of its cloud in `source`. `indices` is bound as
- * dense int32, and `fault` is one reserved word. */
-bool pk_check_indices(pk_context *ctx, const char *name, const pk_view *indices, pk_batch source,
-                      int64_t *fault);
+ * dense int32. */
+bool pk_check_indices(pk_context *ctx, const char *name, const pk_view *indices, pk_batch source);
 
 typedef struct pk_gather {
     pk_view from;           /* bound: (points, channels) */

@@ -1,5 +1,6 @@
 #include "core/check.h"
 
+#include "core/device.h"
 #include "core/scratch.h"
 
 /* Far beyond any machine's memory, and small enough that byte counts derived from it cannot
@@ -160,4 +161,23 @@ bool pk_check_positive(pk_context *ctx, const char *name, double value) {
 bool pk_check_count(pk_context *ctx, const char *name, int64_t count) {
     return PK_REQUIRE(ctx, count >= 1 && count <= INT32_MAX,
                       "%s must be from 1 to 2^31 - 1, not %" PRId64, name, count);
+}
+
+bool pk_refuse_index(pk_context *ctx, const char *name, const pk_view *indices, int64_t slot) {
+    /* The dense copy may have saturated, so the value comes from the array that it was made of. */
+    const pk_binding *binding = ctx->bindings;
+    while (binding->dense.data != indices->data)
+        binding++;
+    pk_view given = binding->staged;
+    given.offsets = binding->caller.offsets;
+    union {
+        int64_t wide;
+        int32_t narrow;
+    } index;
+    return pk_download(ctx, &index, pk_element(&given, slot), (size_t)pk_size_of(given.type)) &&
+           pk_fail(ctx, PK_ERROR_ARGUMENT,
+                   "%s has %" PRId64 " in row %" PRId64 ", column %" PRId64
+                   ", which is outside its cloud",
+                   name, given.type == PK_INT64 ? index.wide : index.narrow,
+                   slot / indices->channels, slot % indices->channels);
 }

@@ -56,4 +56,7 @@ bool pk_check_positive(pk_context *ctx, const char *name, double value);
 /* From 1 to 2^31 - 1. */
 bool pk_check_count(pk_context *ctx, const char *name, int64_t count);
 
+/* Fails the call over element `slot` of `indices`, which are bound as dense int32. */
+bool pk_refuse_index(pk_context *ctx, const char *name, const pk_view *indices, int64_t slot);
+
 #endif

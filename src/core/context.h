@@ -47,6 +47,7 @@ struct pk_context {
     const char *function;
     pk_status status;
     char message[256];
+    int64_t *fault; /* one word of scratch, in which a phase that checks data can report */
     int binding_count;
     pk_binding bindings[PK_MAX_BINDINGS];
 };

@@ -67,6 +67,23 @@ pk_view pk_dense_like(const pk_view *view, void *data, pk_type type) {
     return dense;
 }
 
+pk_view pk_safe_to_address(const pk_view *view) {
+    static const int64_t nothing;
+    pk_view safe = *view;
+    int64_t *const strides[AXES] = {&safe.channel_stride, &safe.sample_stride, &safe.row_stride,
+                                    &safe.cloud_stride};
+    const bool empty = pk_element_count(view) == 0;
+    axis axes[AXES];
+    list_axes(view, axes);
+    for (int i = 0; i < AXES; i++)
+        if (empty ? pk_times(pk_max(axes[i].length, 1), step(axes[i])) > INT32_MAX
+                  : axes[i].length == 1 && step(axes[i]) > INT32_MAX)
+            *strides[i] = 0;
+    if (empty)
+        safe.data = (void *)&nothing;
+    return safe;
+}
+
 bool pk_is_aligned(const pk_view *view) {
     axis axes[AXES];
     list_axes(view, axes);

@@ -41,6 +41,10 @@ bool pk_overlaps_itself(const pk_view *view);
 /* The same shape as a C array of `type` at `data`. */
 pk_view pk_dense_like(const pk_view *view, void *data, pk_type type);
 
+/* The same elements, in a view on which any address may be computed without undefined behavior.
+ * An empty view may have NULL data, and a stride that leads to no element may be of any size. */
+pk_view pk_safe_to_address(const pk_view *view);
+
 /* Whether every element's address is a multiple of its size. */
 bool pk_is_aligned(const pk_view *view);
 

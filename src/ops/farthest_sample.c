@@ -62,7 +62,6 @@ static pk_status sample(pk_context *ctx, pk_measure measure, const char *name,
     tiling job = {.sampler.measure = measure};
     pk_sampler *sampler = &job.sampler;
     pk_view starts;
-    int64_t *fault;
     do {
         if (measure == PK_BY_POINTS)
             sampler->points = pk_reserve_packed(ctx, source);
@@ -74,7 +73,6 @@ static pk_status sample(pk_context *ctx, pk_measure measure, const char *name,
         sampler->indices = picks.data;
         starts = pk_bind_dense(ctx, &chosen.starts, PK_INT32, PK_READ);
         sampler->starts = starts.data;
-        fault = pk_reserve(ctx, 1, sizeof *fault);
 
         int64_t places = pk_all_places(&sampler->batch);
         sampler->nearest = pk_reserve(ctx, places, sizeof(float));
@@ -88,7 +86,7 @@ static pk_status sample(pk_context *ctx, pk_measure measure, const char *name,
         return ctx->status;
 
     starts = pk_batched(pk_array(starts.data, PK_INT32, 1, 1), source->clouds);
-    if (starts.data && !pk_check_indices(ctx, "starts", &starts, sampler->batch, fault))
+    if (starts.data && !pk_check_indices(ctx, "starts", &starts, sampler->batch))
         return ctx->status;
     if (sampler->samples.total == 0)
         return pk_finish(ctx);

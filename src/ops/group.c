@@ -15,15 +15,12 @@ PK_OPERATOR(pk_group, (ctx, features, indices, grouped),
 
     pk_view slots;
     pk_gather gather;
-    int64_t *fault;
     do {
         pk_view from = pk_bind(ctx, &features, PK_READ), to = pk_bind(ctx, &grouped, PK_WRITE);
         slots = pk_bind_dense(ctx, &indices, PK_INT32, PK_READ);
         gather = pk_reserve_gather(ctx, &from, slots.data, &to);
-        fault = pk_reserve(ctx, 1, sizeof *fault);
     } while (pk_reserve_again(ctx));
-    if (!pk_start(ctx) ||
-        !pk_check_indices(ctx, "indices", &slots, pk_batch_of(&gather.from), fault))
+    if (!pk_start(ctx) || !pk_check_indices(ctx, "indices", &slots, pk_batch_of(&gather.from)))
         return ctx->status;
 
     pk_run_gather(ctx, &gather);

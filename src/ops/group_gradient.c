@@ -20,16 +20,14 @@ PK_OPERATOR(pk_group_gradient, (ctx, grouped_gradient, indices, feature_gradient
         return ctx->status;
 
     pk_collection sums;
-    int64_t *fault;
     do {
         pk_view from = pk_bind(ctx, &grouped_gradient, PK_READ);
         pk_view slots = pk_bind_dense(ctx, &indices, PK_INT32, PK_READ);
         pk_view to = pk_bind(ctx, &feature_gradient, PK_WRITE);
         sums = pk_reserve_collection(ctx, &from, &slots, PK_FOLD_SUM, &to);
-        fault = pk_reserve(ctx, 1, sizeof *fault);
     } while (pk_reserve_again(ctx));
     if (!pk_start(ctx) ||
-        !pk_check_indices(ctx, "indices", &sums.indices, pk_batch_of(&sums.segments.to), fault))
+        !pk_check_indices(ctx, "indices", &sums.indices, pk_batch_of(&sums.segments.to)))
         return ctx->status;
 
     pk_collect(ctx, &sums);

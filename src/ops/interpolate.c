@@ -18,7 +18,6 @@ PK_OPERATOR(pk_interpolate, (ctx, features, indices, weights, interpolated),
 
     pk_view slots;
     pk_segments sums;
-    int64_t *fault;
     do {
         pk_view from = pk_bind(ctx, &features, PK_READ), to = pk_bind(ctx, &interpolated, PK_WRITE);
         slots = pk_bind_dense(ctx, &indices, PK_INT32, PK_READ);
@@ -26,9 +25,8 @@ PK_OPERATOR(pk_interpolate, (ctx, features, indices, weights, interpolated),
         sums.members = slots.data;
         sums.length = slots.channels;
         sums.weights = pk_bind_dense(ctx, &weights, pk_sum_type(features.type), PK_READ).data;
-        fault = pk_reserve(ctx, 1, sizeof *fault);
     } while (pk_reserve_again(ctx));
-    if (!pk_start(ctx) || !pk_check_indices(ctx, "indices", &slots, pk_batch_of(&sums.from), fault))
+    if (!pk_start(ctx) || !pk_check_indices(ctx, "indices", &slots, pk_batch_of(&sums.from)))
         return ctx->status;
 
     pk_reduce_segments(ctx, &sums);

@@ -158,7 +158,7 @@ PK_OPERATOR(pk_nms, (ctx, boxes, scores, labels, threshold, options, kept, count
     do {
         if (labels.type == PK_INT64) {
             wide.labels = pk_bind(ctx, &labels, PK_READ);
-            wide.fault = pk_reserve(ctx, 1, sizeof *wide.fault);
+            wide.fault = ctx->fault;
         }
         rank.boxes = candidates->boxes =
             pk_reserve_box_table(ctx, &boxes, boxes.type == PK_FLOAT64);

@@ -25,16 +25,14 @@ PK_OPERATOR(pk_scatter, (ctx, features, voxel_numbers, reduction, reduced, argma
         return ctx->status;
 
     pk_collection voxels;
-    int64_t *fault;
     do {
         pk_view from = pk_bind(ctx, &features, PK_READ), to = pk_bind(ctx, &reduced, PK_WRITE);
         pk_view numbers = pk_bind_dense(ctx, &voxel_numbers, PK_INT32, PK_READ);
         voxels = pk_reserve_collection(ctx, &from, &numbers, (pk_fold)reduction, &to);
         voxels.segments.winners = pk_bind_dense(ctx, &argmax, PK_INT32, PK_WRITE).data;
-        fault = pk_reserve(ctx, 1, sizeof *fault);
     } while (pk_reserve_again(ctx));
-    if (!pk_start(ctx) || !pk_check_indices(ctx, "voxel_numbers", &voxels.indices,
-                                            pk_batch_of(&voxels.segments.to), fault))
+    if (!pk_start(ctx) ||
+        !pk_check_indices(ctx, "voxel_numbers", &voxels.indices, pk_batch_of(&voxels.segments.to)))
         return ctx->status;
 
     pk_collect(ctx, &voxels);
@@ -118,7 +116,6 @@ PK_OPERATOR(pk_scatter_gradient,
     pk_segments maxima;
     division mean;
     pk_gather copies;
-    int64_t *fault;
     do {
         from = pk_bind(ctx, &reduced_gradient, PK_READ);
         numbers = pk_bind_dense(ctx, &voxel_numbers, PK_INT32, PK_READ);
@@ -134,10 +131,8 @@ PK_OPERATOR(pk_scatter_gradient,
         } else {
             copies = pk_reserve_gather(ctx, &from, numbers.data, &to);
         }
-        fault = pk_reserve(ctx, 1, sizeof *fault);
     } while (pk_reserve_again(ctx));
-    if (!pk_start(ctx) ||
-        !pk_check_indices(ctx, "voxel_numbers", &numbers, pk_batch_of(&from), fault))
+    if (!pk_start(ctx) || !pk_check_indices(ctx, "voxel_numbers", &numbers, pk_batch_of(&from)))
         return ctx->status;
 
     if (reduction == PK_REDUCE_MEAN)
