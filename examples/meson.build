@@ -25,6 +25,6 @@ foreach page : ['README', 'docs/embedding', 'docs/offload']
   test('manual_' + name, executable(name + '_program', source, dependencies: pointkern_dep))
 endforeach
 
-foreach name : ['pointnet2', 'pointpillars']
+foreach name : ['pointcloud2', 'pointnet2', 'pointpillars']
   test('example_' + name, executable(name, name + '.c', dependencies: [pointkern_dep, scene_dep]))
 endforeach
