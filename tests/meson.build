@@ -1,3 +1,38 @@
+test_args = exact_math + ['-D_GNU_SOURCE']
+
+# The references, and random calls of every operator. Instrumented, they would take most of a
+# fuzzer's time.
+calls = static_library(
+  'calls',
+  'calls/any_call.c',
+  'calls/boxes.c',
+  'calls/draw.c',
+  'calls/grouping.c',
+  'calls/place.c',
+  'calls/searches.c',
+  'calls/voxels.c',
+  'reference/boxes.c',
+  'reference/grouping.c',
+  'reference/regions.c',
+  'reference/sampling.c',
+  'reference/search.c',
+  'reference/selection.c',
+  'reference/voxels.c',
+  'support/table.c',
+  c_args: test_args + ['-O2', '-fno-sanitize=all'],
+  include_directories: [private_headers, '../examples/common'],
+  build_by_default: false,
+)
+calls_dep = declare_dependency(link_with: calls, compile_args: test_args,
+                               include_directories: private_headers,
+                               dependencies: [pointkern_static_dep, scene_dep])
+
+# ./dev builds these two, with Clang's sanitizers.
+executable('fuzz', 'fuzz.c', dependencies: calls_dep, link_args: '-fsanitize=fuzzer',
+           build_by_default: false)
+executable('races', 'races.c', dependencies: calls_dep, link_args: '-Wl,--wrap=pk_take_span',
+           build_by_default: false)
+
 criterion = dependency('criterion', required: get_option('tests'))
 if not criterion.found()
   subdir_done()
@@ -9,6 +44,7 @@ suites = [
   'box_overlap_pairs_gradient',
   'context',
   'embedding',
+  'every_operator',
   'farthest_sample',
   'group',
   'interpolate',
@@ -26,15 +62,11 @@ suites = [
   'voxelize',
 ]
 
-references = files('reference/boxes.c', 'reference/grouping.c', 'reference/regions.c',
-                   'reference/sampling.c', 'reference/search.c', 'reference/selection.c',
-                   'reference/voxels.c', 'support/table.c')
-sources = references + files('support/emulator.c', 'support/pages.c', 'support/sweep.c')
+sources = files('support/emulator.c', 'support/pages.c', 'support/sweep.c')
 foreach suite : suites
   sources += files('test_@0@.c'.format(suite))
 endforeach
 
-test_args = exact_math + ['-D_GNU_SOURCE']
 test_link_args = []
 if has_offload
   sources += files('support/separate_memory.c')
@@ -53,9 +85,8 @@ foreach name, flags : cpu_backends
                               ).extract_all_objects(recursive: false)
 endforeach
 
-tests = executable('tests', sources, c_args: test_args + openmp_args, link_args: test_link_args,
-                   objects: primitives, include_directories: private_headers,
-                   dependencies: [pointkern_static_dep, scene_dep, criterion])
+tests = executable('tests', sources, c_args: openmp_args, link_args: test_link_args,
+                   objects: primitives, dependencies: [calls_dep, criterion])
 
 # Threads sleep at barriers, since the sweep uses more of them than a small machine has.
 foreach suite : suites + primitive_suites
@@ -69,3 +100,18 @@ if get_option('b_sanitize') == 'none'
   test('no_heap', executable('no_heap', 'no_heap.c',
                              dependencies: [pointkern_shared_dep, pipeline_dep, scene_dep]))
 endif
+
+# They use the default backend, at its native speed.
+if not (has_offload or get_option('emulate_avx512') or meson.is_cross_build() or
+        get_option('b_sanitize') != 'none' or get_option('b_coverage'))
+  test('soak', executable('soak', 'soak.c', dependencies: calls_dep), timeout: 300,
+       env: {'OMP_WAIT_POLICY': 'passive'})
+  test('scale', executable('scale', 'scale.c', c_args: test_args,
+                           dependencies: [pointkern_shared_dep, libm]), args: '1', timeout: 300)
+endif
+
+views = custom_target(input: '../docs/conventions.md', output: 'views.inc', capture: true,
+                      command: ['awk', '-F`', '/^[|].*`pk_/ { for (i = 2; i < NF; i += 2) print $i "," }',
+                                '@INPUT@'])
+test('manual_views', executable('manual_views', 'manual_views.c', views,
+                                dependencies: pointkern_shared_dep))

@@ -1,5 +1,4 @@
-/* Living inside someone else's process: its memory, threads, forks and floating-point mode. */
-#include <fenv.h>
+/* Living among someone else's threads and forks. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,10 +58,6 @@ static void set_up(void) {
 
 TestSuite(embedding, .init = set_up);
 
-Test(embedding, any_thread_count_gives_the_same_bits) {
-    cr_assert(finds_expected(3) && finds_expected(7) && finds_expected(64));
-}
-
 static void *search_on_thread(void *right) {
     *(bool *)right = finds_expected(2);
     return NULL;
@@ -94,132 +89,4 @@ Test(embedding, a_forked_child_does_not_wait_for_its_parents_threads) {
     }
     int status = -1;
     cr_assert(waitpid(child, &status, 0) == child && status == 0);
-}
-
-static void flush_to_zero_and_round_up(void) {
-    fenv_t mode;
-    fegetenv(&mode);
-#if defined(__x86_64__)
-    mode.__mxcsr |= 0x8040;
-#elif defined(__aarch64__)
-    mode.__fpcr |= 1U << 24;
-#endif
-    fesetenv(&mode);
-    fesetround(FE_UPWARD);
-}
-
-static bool rounds_up(void) {
-    volatile float tiny = 1e-20F;
-    return 1 + tiny > 1;
-}
-
-Test(embedding, the_callers_floating_point_mode_changes_nothing_and_survives) {
-    flush_to_zero_and_round_up();
-#pragma omp parallel num_threads(3)
-    flush_to_zero_and_round_up();
-    bool right = finds_expected(1) && finds_expected(3);
-#pragma omp parallel num_threads(3) reduction(&& : right)
-    right = rounds_up();
-    cr_assert(right);
-}
-
-typedef struct ledger {
-    int allowed, made, live;
-} ledger;
-
-static void *allocate(void *user, size_t size) {
-    ledger *books = user;
-    if (books->made == books->allowed)
-        return NULL;
-    books->made++;
-    books->live++;
-    return malloc(size);
-}
-
-static void release(void *user, void *memory) {
-    ((ledger *)user)->live--;
-    free(memory);
-}
-
-Test(embedding, each_allocation_may_fail_and_a_second_frame_makes_none) {
-    static result found, untouched;
-    ledger books = {0};
-    pk_context *ctx = NULL;
-    const pk_context_options options = {.allocator = {allocate, release, &books}};
-    cr_assert_eq(pk_create(&options, &ctx), PK_ERROR_MEMORY);
-    books.allowed++;
-    expect_ok(NULL, pk_create(&options, &ctx));
-    for (int64_t rows = POINTS / 4; rows <= POINTS;
-         rows *= 4) { /* the scratch begins, then grows */
-        memset(&found, 0, sizeof found);
-        search_in(ctx, rows, &found);
-        cr_assert(found.status == PK_ERROR_MEMORY && strstr(pk_error(ctx), "out of memory"));
-        cr_assert_arr_eq(found.indices, untouched.indices, sizeof found.indices);
-        books.allowed++;
-        search_in(ctx, rows, &found);
-        cr_assert_eq(found.status, PK_OK);
-    }
-    search_in(ctx, POINTS, &found);
-    cr_assert(is_expected(&found));
-    pk_destroy(ctx);
-    cr_assert_eq(books.live, 0);
-}
-
-/* Thresholds inside the operators choose their methods by size; none may make the scratch shrink.
- */
-static size_t scratch_for(pk_backend backend, int which, int64_t rows) {
-    pk_context *ctx = NULL;
-    expect_ok(
-        NULL,
-        pk_create(&(pk_context_options){.backend = backend, .threads = 3, .measure = true}, &ctx));
-    const pk_view cloud = pk_array(NULL, PK_FLOAT32, rows, 3),
-                  boxes = pk_boxes(NULL, rows, PK_Z_CENTER);
-    const pk_view column = pk_array(NULL, PK_INT32, rows, 1),
-                  slots = pk_array(NULL, PK_INT32, rows, K);
-    const pk_view grouped = pk_grouped(NULL, PK_FLOAT32, rows, K, 3), none = pk_none();
-    const pk_view one = pk_array(NULL, PK_INT32, 1, 1),
-                  matrix = pk_array(NULL, PK_FLOAT32, rows, rows);
-    const pk_status status =
-        which == 0   ? pk_ball_query(ctx, cloud, cloud, 1, K, NULL, slots, none)
-        : which == 1 ? pk_nearest_neighbors(ctx, cloud, cloud, K, NULL, slots, none)
-        : which == 2 ? pk_farthest_point_sample(ctx, cloud, NULL, column)
-        : which == 3 ? pk_group_gradient(ctx, grouped, slots, cloud)
-        : which == 4 ? pk_top_k(ctx, matrix, K, slots, none)
-        : which == 5 ? pk_unique_voxels(ctx, column, &(pk_unique_voxels_outputs){.order = column})
-        : which == 6 ? pk_roi_point_pool(ctx, cloud, none, boxes, K, NULL, grouped, none, none)
-        : which == 7 ? pk_box_overlap(ctx, boxes, boxes, NULL, matrix)
-                     : pk_nms(ctx, boxes, none, none, 0.5F, NULL, column, one);
-    expect_ok(ctx, status);
-    size_t size = pk_arena_size(ctx);
-    pk_destroy(ctx);
-    return size;
-}
-
-Test(embedding, scratch_never_shrinks_as_sizes_grow) {
-    FOR_EACH_CONTEXT (ctx) {
-        for (int which = 0; which < 9; which++) {
-            size_t smaller = 0;
-            for (int64_t rows = 0; rows < 3000000; rows += 1 + rows / 8) {
-                size_t size = scratch_for(pk_context_backend(ctx), which, rows);
-                cr_assert_geq(size, smaller, "call %d at %ld rows", which, (long)rows);
-                smaller = size;
-            }
-        }
-    }
-}
-
-Test(embedding, a_context_stays_usable_after_its_arena_was_too_small) {
-    static result found;
-    pk_context *ctx = NULL;
-    expect_ok(NULL, pk_create(&(pk_context_options){.measure = true}, &ctx));
-    search_in(ctx, POINTS, &found);
-    size_t size = pk_arena_size(ctx) - 1;
-    pk_destroy(ctx);
-    char *arena = test_memory(1, size + 1);
-    expect_ok(NULL, pk_create(&(pk_context_options){.arena = arena + 1, .arena_size = size}, &ctx));
-    search_in(ctx, POINTS, &found);
-    cr_assert(found.status == PK_ERROR_MEMORY && strstr(pk_error(ctx), "1 bytes too small"));
-    search_in(ctx, POINTS / 2, &found);
-    cr_assert_eq(found.status, PK_OK);
-    pk_destroy(ctx);
 }

@@ -1,7 +1,6 @@
 # Checking the GPU backend without a GPU, and packing it for one. Sourced by ./dev.
 
 OFFLOAD_OPTIONS=(-Dbackends=portable -Dtests=enabled -Dexamples=disabled -Dbenchmarks=disabled)
-CLANG_PACKAGES=(clang-19 clang-tools-19 lld-19 llvm-19)
 
 # The tests link the static library, so this covers both kinds.
 check_links() {
@@ -48,34 +47,14 @@ offload_gcc_amdgcn() {
     check_links build-amdgcn 'amdgcn-.*gfx'
 }
 
-has_clang() {
-    { has_apt && obtainable "${CLANG_PACKAGES[@]}" libomp-19-dev; } ||
-        ! skip "Clang 19 is not packaged for this machine"
+configure_clang_offload() {
+    need "${TEST_PACKAGES[@]}"
+    configure_clang "$1" '' "${OFFLOAD_OPTIONS[@]}" "${@:2}"
 }
 
-# LLVM's OpenMP runtime is unpacked, not installed: its package would remove other versions.
-configure_clang() {
-    local unpacked=$cache/libomp-19 package
-    local runtime=$unpacked/usr/lib/llvm-19/lib
-    need "${TEST_PACKAGES[@]}" "${CLANG_PACKAGES[@]}"
-    if [[ ! -f $unpacked/complete ]]; then
-        say "unpacking LLVM's OpenMP runtime into ${unpacked#"$root/"}"
-        update_package_lists
-        mkdir -p "$unpacked"
-        (cd "$unpacked" && quietly apt-get -oAPT::Sandbox::User=root download libomp-19-dev libomp5-19)
-        for package in "$unpacked"/*.deb; do dpkg -x "$package" "$unpacked"; done
-        touch "$unpacked/complete"
-    fi
-    export LIBRARY_PATH=$runtime
-    CC=clang-19 configure "$@" "${OFFLOAD_OPTIONS[@]}" \
-        "-Dc_args=['-isystem', '$runtime/clang/19/include']" \
-        "-Dc_link_args=['-L$runtime', '-Wl,-rpath,$runtime']"
-}
-
-# Subshells, because GCC would link LLVM's runtime if it saw that LIBRARY_PATH.
 offload_clang_host() (
     has_clang || exit 0
-    configure_clang build-clang-host -Doffload=host
+    configure_clang_offload build-clang-host -Doffload=host
     export PK_TEST_BACKENDS=gpu
     run_tests build-clang-host
     for direction in in out; do
@@ -89,13 +68,13 @@ offload_clang_host() (
 
 offload_clang_gpus() (
     has_clang || exit 0
-    configure_clang build-clang-amdgcn -Doffload=amdgcn -Doffload_arch=gfx90a
+    configure_clang_offload build-clang-amdgcn -Doffload=amdgcn -Doffload_arch=gfx90a
     check_links build-clang-amdgcn 'amdgcn-amd-amdhsa--gfx90a'
     if ! command -v ptxas >/dev/null; then
         skip "Clang for sm_90: it needs CUDA's ptxas on PATH"
         exit 0
     fi
-    configure_clang build-clang-nvptx -Doffload=nvptx -Doffload_arch=sm_90
+    configure_clang_offload build-clang-nvptx -Doffload=nvptx -Doffload_arch=sm_90
     check_links build-clang-nvptx 'arch sm_90'
 )
 

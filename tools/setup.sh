@@ -3,6 +3,7 @@
 BUILD_PACKAGES=(gcc libc6-dev meson ninja-build pkg-config)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" libcriterion-dev)
 BENCH_PACKAGES=(g++ libbenchmark-dev libnanoflann-dev)
+CLANG_PACKAGES=(clang-19 clang-tools-19 libclang-rt-19-dev lld-19 llvm-19)
 
 say() { echo "dev: $*" >&2; }
 skip() { say "SKIPPED: $*"; }
@@ -120,6 +121,31 @@ configure() {
         quietly meson setup --reconfigure "$folder" "${options[@]}"
     fi
     echo "${options[*]}" >"$folder/dev-options"
+}
+
+has_clang() {
+    { has_apt && obtainable "${CLANG_PACKAGES[@]}" libomp-19-dev; } ||
+        ! skip "Clang 19 is not packaged for this machine"
+}
+
+# configure_clang FOLDER FLAGS OPTION...
+# LLVM's OpenMP runtime is unpacked, not installed: its package would remove other versions. Call
+# this in a subshell, because GCC would link that runtime if it saw the LIBRARY_PATH.
+configure_clang() {
+    local unpacked=$cache/libomp-19 package
+    local runtime=$unpacked/usr/lib/llvm-19/lib
+    need "${BUILD_PACKAGES[@]}" "${CLANG_PACKAGES[@]}"
+    if [[ ! -f $unpacked/complete ]]; then
+        say "unpacking LLVM's OpenMP runtime into ${unpacked#"$root/"}"
+        update_package_lists
+        mkdir -p "$unpacked"
+        (cd "$unpacked" && quietly apt-get -oAPT::Sandbox::User=root download libomp-19-dev libomp5-19)
+        for package in "$unpacked"/*.deb; do dpkg -x "$package" "$unpacked"; done
+        touch "$unpacked/complete"
+    fi
+    export LIBRARY_PATH=$runtime
+    CC=clang-19 configure "$1" "${@:3}" "-Dc_args=-isystem '$runtime/clang/19/include' $2" \
+        "-Dc_link_args=['-L$runtime', '-Wl,-rpath,$runtime']"
 }
 
 # build FOLDER [TARGET...]

@@ -3,11 +3,11 @@
 
 #include "reference.h"
 
-static bool is_sound_box(const double *box) {
+bool is_sound_box(const double *box) {
     for (int field = 0; field < 7; field++)
         if (!isfinite((float)box[field]))
             return false;
-    return box[3] >= 0 && box[4] >= 0 && box[5] >= 0;
+    return (float)box[3] >= 0 && (float)box[4] >= 0 && (float)box[5] >= 0;
 }
 
 typedef struct polygon {

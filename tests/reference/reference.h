@@ -37,9 +37,9 @@ groups naive_query_and_group(const group_inputs *in, const pk_group_scale *scale
 
 typedef enum sample_measure { BY_POINTS, BY_FEATURES, BY_MATRIX } sample_measure;
 
-/* `starts` may be NULL. */
+/* `starts` and `origin` may be NULL. */
 table naive_farthest_sample(const table *source, sample_measure by, batch samples,
-                            const table *starts);
+                            const table *starts, const double *origin);
 
 /* selection.c */
 
@@ -77,6 +77,8 @@ table naive_scatter_gradient(const table *upstream, const scatter_setting *by,
                              const scattered *forward);
 
 /* boxes.c. Overlaps come from clipping polygons in double, and are not rounded to `type`. */
+
+bool is_sound_box(const double *box);
 
 table naive_box_overlap(const table *first, const table *second, pk_overlap_options options,
                         pk_type type);
@@ -138,11 +140,14 @@ cell_pools naive_roi_aware_pool(const cell_problem *p, const table *pooled_gradi
 
 /* voxels.c */
 
+double naive_cells_along(const pk_voxel_grid *grid, int axis);
+
 typedef struct keyed_points {
     table keys, cells;
 } keyed_points;
 
 keyed_points naive_voxel_keys(const table *points, const pk_voxel_grid *grid, pk_type key_type);
+table naive_voxel_cells(const table *keys, const pk_voxel_grid *grid);
 
 typedef struct unique_voxels {
     table counts, keys, starts, first_points, order, numbers;

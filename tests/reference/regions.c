@@ -15,11 +15,11 @@ static placement place_in_box(const double *point, const double *box, pk_z_origi
     float top = (origin == PK_Z_CENTER ? (float)box[5] / 2 : (float)box[5]) + depth / 2;
     placement p = {
         .at = {x * cos(box[6]) + y * sin(box[6]), y * cos(box[6]) - x * sin(box[6]), z - bottom}};
-    p.inside = is_finite_point(point) && isfinite(box[6]) && z >= bottom && z <= top;
+    p.inside = is_finite_point(point) && is_sound_box(box) && z >= bottom && z <= top;
     for (int axis = 0; axis < 3; axis++) {
         p.size[axis] = (float)box[3 + axis] + (enlarge ? enlarge[axis] : 0);
-        p.inside &= isfinite(box[axis]) && isfinite(box[3 + axis]) && box[3 + axis] >= 0;
-        p.inside &= axis == 2 || fabs(p.at[axis]) < p.size[axis] / 2;
+        float half = (float)box[3 + axis] / 2 + (enlarge ? enlarge[axis] / 2 : 0);
+        p.inside &= axis == 2 || fabs(p.at[axis]) < half;
     }
     return p;
 }

@@ -13,7 +13,7 @@ balls naive_ball_query(const table *points, const table *queries, float radius, 
                        pk_ball_query_options options) {
     balls found = {new_indices(queries->batch, k), new_indices(queries->batch, 1)};
     for (int64_t cloud = 0; cloud < points->batch.clouds; cloud++) {
-        const double *origin = options.origin ? options.origin : search_origin(points, cloud);
+        const double *origin = search_origin(points, queries, cloud, options.origin);
         for (int64_t q = 0; q < rows_of(queries->batch, cloud); q++) {
             double *indices = row_at(&found.indices, cloud, q);
             int64_t count = 0;
@@ -49,7 +49,7 @@ neighbors naive_nearest_neighbors(const table *points, const table *queries, int
     fill(&found.indices, -1);
     fill(&found.distances, INFINITY);
     for (int64_t cloud = 0; cloud < points->batch.clouds; cloud++) {
-        const double *origin = options.origin ? options.origin : search_origin(points, cloud);
+        const double *origin = search_origin(points, queries, cloud, options.origin);
         for (int64_t q = 0; q < rows_of(queries->batch, cloud); q++) {
             for (int64_t p = 0; p < rows_of(points->batch, cloud); p++) {
                 float d2 =
@@ -67,7 +67,7 @@ neighbors naive_nearest_neighbors(const table *points, const table *queries, int
 
 static void group_query(const group_inputs *in, const pk_group_scale *scale, int64_t cloud,
                         int64_t q, groups *found) {
-    const double *origin = in->origin ? in->origin : search_origin(&in->points, cloud);
+    const double *origin = search_origin(&in->points, &in->queries, cloud, in->origin);
     const double *query = row_at(&in->queries, cloud, q);
     double *indices = row_at(&found->indices, cloud, q), *next = row_at(&found->grouped, cloud, q);
     for (int64_t slot = 0; slot < scale->k && indices[slot] >= 0; slot++) {

@@ -3,7 +3,7 @@
 
 #include "reference.h"
 
-static double cells_along(const pk_voxel_grid *grid, int axis) {
+double naive_cells_along(const pk_voxel_grid *grid, int axis) {
     return roundf((float)(grid->max[axis] - grid->min[axis]) / (float)grid->size[axis]);
 }
 
@@ -16,11 +16,11 @@ static int64_t key_of(const pk_voxel_grid *grid, const double *point, pk_type ty
         float offset = type == PK_FLOAT64 ? (float)(point[axis] - grid->min[axis])
                                           : (float)point[axis] - (float)grid->min[axis];
         cell[i] = floorf(offset / (float)grid->size[axis]);
-        if (!(cell[i] >= 0 && cell[i] < cells_along(grid, axis))) {
+        if (!(cell[i] >= 0 && cell[i] < naive_cells_along(grid, axis))) {
             cell[0] = cell[1] = cell[2] = -1;
             return -1;
         }
-        key = key * (int64_t)cells_along(grid, axis) + (int64_t)cell[i];
+        key = key * (int64_t)naive_cells_along(grid, axis) + (int64_t)cell[i];
     }
     return key;
 }
@@ -33,6 +33,23 @@ keyed_points naive_voxel_keys(const table *points, const pk_voxel_grid *grid, pk
         found.keys.values[i] = (double)key_of(grid, points->values + i * points->channels,
                                               points->type, found.cells.values + 3 * i);
     return found;
+}
+
+table naive_voxel_cells(const table *keys, const pk_voxel_grid *grid) {
+    table cells = new_indices(keys->batch, 3);
+    for (int64_t i = 0; i < element_count(keys); i++) {
+        double *cell = cells.values + 3 * i;
+        int64_t rest = (int64_t)keys->values[i];
+        for (int column = 2; column >= 0; column--) {
+            int64_t count =
+                (int64_t)naive_cells_along(grid, grid->order == PK_ORDER_ZYX ? 2 - column : column);
+            cell[column] = (double)(rest % count);
+            rest /= count;
+        }
+        if (keys->values[i] < 0 || rest != 0)
+            cell[0] = cell[1] = cell[2] = -1;
+    }
+    return cells;
 }
 
 typedef struct entry {

@@ -196,13 +196,6 @@ static size_t lay_out(pk_view *view, layout kind, int64_t *start) {
     return (size_t)(last + size);
 }
 
-static char *element_at(const pk_view *view, int64_t index) {
-    int64_t slot = index / view->channels, item = slot / view->samples;
-    return (char *)view->data + item / view->rows * view->cloud_stride +
-           item % view->rows * view->row_stride + slot % view->samples * view->sample_stride +
-           index % view->channels * view->channel_stride;
-}
-
 static pk_view place(run *current, table *data, bool is_output) {
     cr_assert_lt(current->array_count, LENGTH(current->arrays));
     layout kind = mixes[current->layouts][current->array_count % 3];

@@ -3,14 +3,23 @@
 #include <stdlib.h>
 #include <string.h>
 
+static max_align_t *latest; /* a chain of all blocks */
+
 void *test_memory(int64_t count, size_t size) {
-    static max_align_t *latest; /* a chain, so that leak checkers see all blocks as reachable */
     max_align_t *block = calloc(1, sizeof *block + (size_t)count * size);
     if (!block)
         abort();
     *(max_align_t **)block = latest;
     latest = block;
     return block + 1;
+}
+
+void free_test_memory(void) {
+    while (latest) {
+        max_align_t *block = latest;
+        latest = *(max_align_t **)block;
+        free(block);
+    }
 }
 
 batch fixed_batch(int64_t clouds, int64_t rows) {
@@ -156,6 +165,13 @@ table rounded(table sums) {
     return sums;
 }
 
+char *element_at(const pk_view *view, int64_t index) {
+    int64_t slot = index / view->channels, item = slot / view->samples;
+    return (char *)view->data + item / view->rows * view->cloud_stride +
+           item % view->rows * view->row_stride + slot % view->samples * view->sample_stride +
+           index % view->channels * view->channel_stride;
+}
+
 table random_table(rng *source, batch shape, int64_t channels, pk_type type, double low,
                    double high) {
     table data = new_table(shape, channels, type);
@@ -207,12 +223,15 @@ bool is_finite_point(const double *point) {
     return isfinite(point[0]) && isfinite(point[1]) && isfinite(point[2]);
 }
 
-const double *search_origin(const table *points, int64_t cloud) {
+const double *search_origin(const table *points, const table *queries, int64_t cloud,
+                            const double *given) {
     static const double zero[3];
-    for (int64_t i = 0; points->type == PK_FLOAT64 && i < rows_of(points->batch, cloud); i++)
+    if (points->type != PK_FLOAT64 && queries->type != PK_FLOAT64)
+        return zero;
+    for (int64_t i = 0; !given && i < rows_of(points->batch, cloud); i++)
         if (is_finite_point(row_at(points, cloud, i)))
             return row_at(points, cloud, i);
-    return zero;
+    return given ? given : zero;
 }
 
 float squared_distance(const double *a, const double *b, const double *origin) {

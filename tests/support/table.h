@@ -16,8 +16,9 @@
         cr_skip_test();                                                                            \
     } while (0)
 
-/* Zeroed, and lives until the test ends. */
+/* Zeroed, and lives until the test ends or frees all of it. */
 void *test_memory(int64_t count, size_t size);
+void free_test_memory(void);
 
 enum { MAX_CLOUDS = 8 };
 
@@ -81,6 +82,9 @@ static inline double in_sum(pk_type type, double exact) {
 void encode(pk_type type, double value, void *element);
 double decode(pk_type type, const void *element);
 
+/* The address of element `index`, counted as in a C array. */
+char *element_at(const pk_view *view, int64_t index);
+
 /* Uniform values, rounded to the type. */
 table random_table(rng *source, batch shape, int64_t channels, pk_type type, double low,
                    double high);
@@ -100,7 +104,8 @@ bool is_finite_point(const double *point);
 
 /* The contract's float32 d2 between two points of a search in a cloud of `points`; NaN if either
  * is not finite. search_origin() gives what is subtracted first, which is 0 except for float64. */
-const double *search_origin(const table *points, int64_t cloud);
+const double *search_origin(const table *points, const table *queries, int64_t cloud,
+                            const double *given);
 float squared_distance(const double *a, const double *b, const double *origin);
 
 #endif
