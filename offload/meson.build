@@ -3,7 +3,7 @@ offload = get_option('offload')
 has_offload = offload != 'none'
 offload_headers = include_directories('.')
 offload_sources = files(
-  'gather.c',
+  'first_points.c', 'gather.c',
   'gpu.c',
   'order.c', 'sampler.c',
   'segments.c',

@@ -55,6 +55,7 @@ backend_sources = files(
 
 # The CPU's side of what offload/ does differently.
 cpu_sources = files(
+  'cpu/first_points.c',
   'cpu/gather.c',
   'cpu/order.c',
   'cpu/radix.c',

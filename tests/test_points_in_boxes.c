@@ -49,6 +49,18 @@ Test(points_in_boxes, matches_the_reference_with_many_boxes) {
     }
 }
 
+Test(points_in_boxes, matches_the_reference_on_a_wall) {
+    FOR_EACH_FORM (form) {
+        table both[2] = {random_points(&form.random, batch_for(&form, 200, 0), form.type, 16),
+                         random_regions(&form.random, batch_for(&form, 50, 1), form.type, 16, 4,
+                                        1 + form.step / 2 % 2)};
+        for (table *t = both; t < both + 2; t++)
+            for (int64_t i = form.step % 2; i < element_count(t); i += t->channels)
+                t->values[i] = 0;
+        check(both[0], both[1]);
+    }
+}
+
 /* So many that the bits of a square wrap round, and so sparse that most are clear. */
 Test(points_in_boxes, matches_the_reference_with_thousands_of_boxes) {
     rng source = {4};

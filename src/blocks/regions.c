@@ -22,7 +22,7 @@ pk_regions pk_reserve_regions(pk_context *ctx, const pk_view *points, const pk_v
     all.regions = pk_reserve(ctx, all.box_batch.total, sizeof *all.regions);
     if (points->type == PK_FLOAT64 || boxes->type == PK_FLOAT64)
         all.centers = pk_reserve(ctx, all.box_batch.total, 3 * sizeof(double));
-    all.scales = pk_reserve(ctx, all.box_batch.clouds, sizeof *all.scales);
+    all.slicings = pk_reserve(ctx, all.box_batch.clouds, sizeof *all.slicings);
     all.slabs = pk_reserve(ctx, word_count(&all.box_batch), sizeof(int32_t[2][PK_SLABS]));
     all.squares = pk_reserve(ctx, all.box_batch.total / PK_MANY_BOXES,
                              sizeof(uint32_t[PK_SQUARES][PK_SQUARES]));
@@ -30,19 +30,32 @@ pk_regions pk_reserve_regions(pk_context *ctx, const pk_view *points, const pk_v
 }
 
 /* A slab is a sixth of a typical box's length and width together. Typical is the geometric mean
- * over a sample, which a few huge boxes hardly move; a float's bits stand in for its logarithm. */
-PK_INLINE float choose_scale(const pk_regions *all, int64_t cloud) {
+ * over a sample, which a few huge boxes hardly move; a float's bits stand in for its logarithm.
+ * The axis left uncut is z, unless the boxes typically lie much closer together along another. */
+PK_OUT_OF_LINE pk_slicing choose_slicing(const pk_regions *all, int64_t cloud) {
     const int64_t count = pk_cloud_rows(&all->box_batch, cloud), samples = pk_min(count, 16);
-    int64_t sum = 0, counted = 0;
+    int64_t sum = 0, counted = 0, gaps[3] = {0};
+    double previous[3] = {0};
     for (int64_t i = 0; i < samples; i++) {
         const char *row = pk_row(&all->boxes, cloud, i * count / samples);
         double size = (pk_box_coordinate(&all->boxes, row, 3) + all->enlarge[0]) +
                       (pk_box_coordinate(&all->boxes, row, 4) + all->enlarge[1]);
-        bool is_usable = size > 1e-30 && size < 1e30;
-        sum += is_usable ? pk_float_bits((float)size) : 0;
-        counted += is_usable;
+        if (!(size > 1e-30 && size < 1e30))
+            continue;
+        for (int axis = 0; axis < 3; axis++) {
+            const double center = pk_box_coordinate(&all->boxes, row, axis);
+            const double gap = __builtin_fabs(center - previous[axis]);
+            gaps[axis] += pk_float_bits((float)(counted && gap < 1e30 ? gap + size : size));
+            previous[axis] = center;
+        }
+        sum += pk_float_bits((float)size);
+        counted++;
     }
-    return counted ? 6 / pk_float_from_bits((uint32_t)(sum / counted)) : 1;
+    const int closest = gaps[1] < gaps[0];
+    const bool is_wall =
+        gaps[closest] + counted * (pk_float_bits(1.25F) - pk_float_bits(1)) < gaps[2];
+    return (pk_slicing){counted ? 6 / pk_float_from_bits((uint32_t)(sum / counted)) : 1,
+                        is_wall ? closest : 2};
 }
 
 PK_INLINE void describe(const pk_regions *all, const char *row, int64_t item, int64_t count) {
@@ -66,7 +79,7 @@ PK_INLINE void describe(const pk_regions *all, const char *row, int64_t item, in
 PK_PHASE void describe_boxes(const pk_regions *all, pk_span span) {
     PK_FOR_EACH_PIECE (piece, &all->box_batch, span) {
         if (piece.begin == 0)
-            all->scales[piece.cloud] = choose_scale(all, piece.cloud);
+            all->slicings[piece.cloud] = choose_slicing(all, piece.cloud);
         for (int64_t row = piece.begin; row < piece.end; row += PK_LANES)
             describe(all, pk_row(&all->boxes, piece.cloud, row), piece.first + row,
                      piece.end - row);
@@ -80,24 +93,32 @@ PK_PHASE void describe_boxes(const pk_regions *all, pk_span span) {
 /* How far from its center a region's points may lie along an axis. The margin is many times the
  * rounding of the test, and covers that of a float64 center. */
 PK_INLINE float reach_of(const pk_region *region, int axis, float center) {
+    const float margin = pk_mul(__builtin_fabsf(center), 0x1p-22F) + FLT_MIN;
+    if (axis == 2) {
+        const float below = __builtin_fabsf(region->bottom), above = __builtin_fabsf(region->top);
+        return pk_mul(below > above ? below : above, 1 + 0x1p-16F) + margin;
+    }
     float along = __builtin_fabsf(axis ? region->sin : region->cos) + 0x1p-16F;
     float across = __builtin_fabsf(axis ? region->cos : region->sin) + 0x1p-16F;
-    return (pk_mul(along, region->half_x) + pk_mul(across, region->half_y)) +
-           (pk_mul(__builtin_fabsf(center), 0x1p-22F) + FLT_MIN);
+    return (pk_mul(along, region->half_x) + pk_mul(across, region->half_y)) + margin;
 }
 
-PK_INLINE void mark_word(const pk_cloud_regions *cloud, int64_t word, int axis) {
+PK_INLINE void mark_word(const pk_cloud_regions *cloud, int64_t word, int cut) {
+    const int axis = cut == cloud->slicing.uncut_axis ? 2 : cut;
     const int64_t words = cloud->words, first_box = word * PK_WORD_BITS;
-    int32_t *slabs = cloud->slabs + axis * words * PK_SLABS + word;
+    int32_t *slabs = cloud->slabs + cut * words * PK_SLABS + word;
     for (int64_t slab = 0; slab < PK_SLABS; slab++)
         slabs[slab * words] = 0;
     for (int64_t bit = 0; bit < pk_min(cloud->count - first_box, PK_WORD_BITS); bit++) {
         const pk_region *region = &cloud->regions[first_box + bit];
         if (!(region->half_x > 0 && region->half_y > 0))
             continue;
-        float center = axis ? region->y : region->x, reach = reach_of(region, axis, center);
-        int32_t first = vi_first(pk_slab_of(vf_splat(center - reach), cloud->scale));
-        int32_t last = vi_first(pk_slab_of(vf_splat(center + reach), cloud->scale));
+        float center = axis == 2 ? region->z
+                       : axis    ? region->y
+                                 : region->x,
+              reach = reach_of(region, axis, center);
+        int32_t first = vi_first(pk_slab_of(vf_splat(center - reach), cloud->slicing.scale));
+        int32_t last = vi_first(pk_slab_of(vf_splat(center + reach), cloud->slicing.scale));
         for (int32_t slab = first; slab <= last && slab < first + PK_SLABS; slab++)
             slabs[(slab & cloud->slab_mask) * words] |= (int32_t)(1U << bit);
     }

@@ -26,15 +26,21 @@ typedef struct pk_region {
     float x, y, z, cos, sin, half_x, half_y, bottom, top;
 } pk_region;
 
+/* How one cloud is cut. On a wall, z stands in for x or y. */
+typedef struct pk_slicing {
+    float scale; /* slabs for each unit of length */
+    int32_t uncut_axis;
+} pk_slicing;
+
 typedef struct pk_regions {
     pk_view points, boxes; /* bound */
     pk_batch point_batch, box_batch;
     float enlarge[3];
 
-    pk_region *regions; /* by item */
-    double *centers;    /* three by item, if the points or the boxes are float64; else NULL */
-    float *scales;      /* by cloud: slabs for each unit of length */
-    int32_t *slabs;     /* for each cloud: [axis][slab][word] */
+    pk_region *regions;   /* by item */
+    double *centers;      /* three by item, if the points or the boxes are float64; else NULL */
+    pk_slicing *slicings; /* by cloud */
+    int32_t *slabs;       /* for each cloud: [axis][slab][word] */
     uint32_t *squares;  /* for each cloud that has them: [x][y]; vector v of words is bit v % 32 */
     int64_t most_boxes; /* of any cloud; set by pk_index_regions() */
 } pk_regions;
@@ -66,9 +72,11 @@ typedef struct pk_cloud_regions {
     const double *centers;
     int32_t *slabs;
     uint32_t *squares;           /* or NULL */
+    const int32_t *open;         /* NULL, or a bit for each box that is to be visited */
     int64_t first, count, words; /* of the boxes */
-    float scale;
+    pk_slicing slicing;
     int32_t slab_mask;
+    bool is_plain; /* known to be, as a constant */
 } pk_cloud_regions;
 
 PK_INLINE pk_cloud_regions pk_regions_of(const pk_regions *all, int64_t cloud) {
@@ -84,7 +92,7 @@ PK_INLINE pk_cloud_regions pk_regions_of(const pk_regions *all, int64_t cloud) {
         .first = first,
         .count = count,
         .words = pk_divide_up(count, PK_WORD_BITS),
-        .scale = count > PK_FEW_BOXES ? all->scales[cloud] : 0,
+        .slicing = count > PK_FEW_BOXES ? all->slicings[cloud] : (pk_slicing){0},
         /* Fewer slabs where their offsets would not fit 32 bits. */
         .slab_mask = (count < 1 << 29 ? PK_SLABS : PK_SLABS / 4) - 1};
 }
@@ -99,6 +107,7 @@ PK_INLINE void pk_assume_plain(pk_view *points, pk_cloud_regions *cloud) {
     points->type = PK_FLOAT32;
     points->channel_stride = 4;
     cloud->centers = NULL;
+    cloud->is_plain = true;
 }
 
 /* From a box's position to some points, turned into the box's frame. */
@@ -142,6 +151,10 @@ typedef struct pk_visit_arrays {
     double exact[3][PK_LANES];
 } pk_visit_arrays;
 
+PK_OUT_OF_LINE vxyz pk_read_any_points(const pk_view *points, const char *row, int64_t count) {
+    return vxyz_read(points, row, count);
+}
+
 PK_OUT_OF_LINE void pk_read_exactly(const pk_view *points, const char *row, int64_t count,
                                     double exact[3][PK_LANES], float rounded[3][PK_LANES]) {
 #pragma GCC unroll 1
@@ -168,16 +181,24 @@ PK_INLINE pk_visit pk_begin_visit(const pk_view *points, const char *row, int64_
         float rounded[3][PK_LANES];
         pk_read_exactly(points, row, count, arrays->exact, rounded);
         visit.point = (vxyz){vf_load(rounded[0]), vf_load(rounded[1]), vf_load(rounded[2])};
-    } else {
+    } else if (cloud->is_plain) {
         visit.point = vxyz_read(points, row, count);
+    } else {
+        visit.point = pk_read_any_points(points, row, count);
     }
     if (cloud->count <= PK_FEW_BOXES) {
         visit.boxes_left = begin_word < end_word ? (1U << cloud->count) - 1 : 0;
+        if (cloud->open)
+            visit.boxes_left &= (uint32_t)cloud->open[0];
         visit.word = end_word;
         return visit;
     }
-    vi x = pk_slab_of(visit.point.x, cloud->scale) & cloud->slab_mask;
-    vi y = pk_slab_of(visit.point.y, cloud->scale) & cloud->slab_mask;
+    vi x = pk_slab_of(cloud->slicing.uncut_axis == 0 ? visit.point.z : visit.point.x,
+                      cloud->slicing.scale) &
+           cloud->slab_mask;
+    vi y = pk_slab_of(cloud->slicing.uncut_axis == 1 ? visit.point.z : visit.point.y,
+                      cloud->slicing.scale) &
+           cloud->slab_mask;
     if (cloud->squares) {
         const vi square =
             (vi)((vu)x / PK_SLABS_PER_SQUARE * PK_SQUARES + (vu)y / PK_SLABS_PER_SQUARE);
@@ -210,6 +231,8 @@ PK_INLINE bool pk_next_near_word(pk_visit *visit, const pk_cloud_regions *cloud)
         for (int i = 0; i < PK_LANES; i++)
             near |= vi_load(x + (PK_LANES > 1 ? fresh->slabs[0][i] : arrays->slabs[0][0])) &
                     vi_load(y + (PK_LANES > 1 ? fresh->slabs[1][i] : arrays->slabs[1][0]));
+        if (cloud->open)
+            near &= vi_load(cloud->open + visit->word);
         vi_store(arrays->near, near);
         visit->words_left =
             ~vm_bits(vi_eq(near, vi_splat(0))) & pk_first_bits(visit->end_word - visit->word);

@@ -1,11 +1,10 @@
+#include "blocks/first_points.h"
 #include "blocks/gather.h"
-#include "blocks/members.h"
 #include "operator.h"
 
 typedef struct sampling {
-    pk_members members;
-    int64_t samples;
-    int32_t *indices, *empty;
+    pk_first_points search;
+    int32_t *empty;
 } sampling;
 
 /* Repeats the first `count` slots. Copying from a whole number of cycles back, and at least a
@@ -19,22 +18,13 @@ PK_INLINE void repeat_slots(int32_t *slots, int64_t count, int64_t samples) {
         vi_store_first(slots + slot, vi_load(slots + from), samples - slot);
 }
 
-PK_PHASE void choose_samples(const sampling *job, pk_span span) {
-    const int64_t samples = job->samples;
-    int32_t rows[PK_MEMBER_ROOM];
-    for (int64_t slot = span.begin; slot < span.end; slot++) {
-        pk_member_reader reader;
-        if (!pk_open_members(&job->members, slot, &reader))
-            continue;
-        int32_t *slots = job->indices + reader.item * samples;
-        int64_t count = 0;
-        for (int64_t found = 1; found > 0 && count < samples; count += found) {
-            found = pk_min(pk_read_members(&reader, rows), samples - count);
-            for (int64_t i = 0; i < found; i += PK_LANES)
-                vi_store_first(slots + count + i, vi_load(rows + i), found - i);
-        }
+PK_PHASE void fill_spare_slots(const sampling *job, pk_span span) {
+    const int64_t samples = job->search.wanted;
+    for (int64_t box = span.begin; box < span.end; box++) {
+        int32_t *slots = job->search.rows + box * samples;
+        int64_t count = job->search.counts[box];
         if (job->empty)
-            job->empty[reader.item] = count == 0;
+            job->empty[box] = count == 0;
         if (count == 0)
             slots[count++] = -1;
         repeat_slots(slots, count, samples);
@@ -76,28 +66,29 @@ PK_OPERATOR(pk_roi_point_pool,
         !pk_check_same_rows(ctx, "indices", &indices, "boxes", &boxes))
         return ctx->status;
 
-    sampling job = {.samples = samples};
+    sampling job;
     pk_gather of_points, of_features = {0};
     do {
-        job.members = pk_reserve_members(ctx, &points, &boxes);
+        job.search = pk_reserve_first_points(ctx, &points, &boxes, samples);
         job.empty = pk_bind_dense(ctx, &empty, PK_INT32, PK_WRITE).data;
-        job.indices = pk_is_given(&indices)
-                          ? pk_bind_dense(ctx, &indices, PK_INT32, PK_WRITE).data
-                          : pk_reserve(ctx, pk_total_rows(&boxes) * samples, sizeof(int32_t));
+        job.search.rows = pk_is_given(&indices)
+                              ? pk_bind_dense(ctx, &indices, PK_INT32, PK_WRITE).data
+                              : pk_reserve(ctx, pk_total_rows(&boxes) * samples, sizeof(int32_t));
         pk_view from = pk_bind(ctx, &features, PK_READ), to = pk_bind(ctx, &pooled, PK_WRITE);
         pk_view front = some_channels(to, 0, 3);
-        of_points = pk_reserve_gather(ctx, &job.members.regions.points, job.indices, &front);
+        of_points =
+            pk_reserve_gather(ctx, &job.search.members.regions.points, job.search.rows, &front);
         if (channels > 0) {
             pk_view back = some_channels(to, 3, channels);
-            of_features = pk_reserve_gather(ctx, &from, job.indices, &back);
+            of_features = pk_reserve_gather(ctx, &from, job.search.rows, &back);
         }
     } while (pk_reserve_again(ctx));
     if (!pk_start(ctx))
         return ctx->status;
 
-    pk_index_regions(ctx, &job.members.regions, &boxes, chosen.enlarge);
-    while (pk_find_members(ctx, &job.members))
-        PK_LAUNCH(ctx, choose_samples, &job, pk_member_slots(&job.members), 200 + (double)samples);
+    pk_index_regions(ctx, &job.search.members.regions, &boxes, chosen.enlarge);
+    pk_find_first_points(ctx, &job.search);
+    PK_LAUNCH(ctx, fill_spare_slots, &job, pk_total_rows(&boxes), 20 + 0.2 * (double)samples);
     pk_run_gather_pair(ctx, &of_points, &of_features);
     return pk_finish(ctx);
 }
