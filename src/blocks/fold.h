@@ -73,19 +73,16 @@ PK_INLINE void pk_look_ahead(const pk_segments *job, const pk_list *list, int64_
     if (!PK_FOLDS_ROWS)
         return;
     int64_t member = job->members[pk_min(entry + PK_ENTRIES_AHEAD, list->last_entry)];
+    const int64_t offset = member * job->from.sample_stride + first_byte;
     for (int64_t byte = 0; byte < bytes; byte += PK_LINE_BYTES)
-        pk_prefetch(list->cloud, member * job->from.sample_stride + first_byte + byte);
+        pk_prefetch(list->cloud, offset + byte);
+    if (bytes >= PK_LINE_BYTES) /* rows seldom begin on a line */
+        pk_prefetch(list->cloud, offset + bytes - 1);
 }
 
 /* On a GPU a group past the last channel repeats the first, so that all lanes take one path. */
 PK_INLINE int64_t pk_group_at(const pk_columns *at, int i, int64_t channels) {
     return PK_FOLDS_ROWS || at->first + i * at->step < channels ? i : 0;
-}
-
-/* A maximum walks its list backwards and takes each value that is no smaller, so that the earliest
- * wins a tie, even one at -infinity, and NaN never does. */
-PK_INLINE int64_t pk_entry_at(const pk_list *list, int64_t turn, pk_fold fold) {
-    return fold == PK_FOLD_MAX ? list->end - 1 - turn : list->begin + turn;
 }
 
 PK_INLINE int64_t pk_divisor_of(const pk_segments *job, const pk_list *list) {
@@ -121,17 +118,16 @@ PK_INLINE void pk_store_group(char *to, pk_type type, vf value, int64_t lanes) {
  * are `type` and `fold` where speed matters. */
 PK_INLINE void pk_fold_floats(const pk_segments *job, const pk_list *list, const pk_columns at,
                               int groups, int64_t lanes, pk_type type, pk_fold fold) {
-    const int64_t size = pk_size_of(type), length = list->end - list->begin;
+    const int64_t size = pk_size_of(type);
     const int64_t channels = job->to.channels;
     vf total[PK_MOST_FOLDED];
     vi winner[PK_MOST_FOLDED];
 #pragma GCC unroll 8
     for (int i = 0; i < groups; i++) {
-        total[i] = vf_splat(fold == PK_FOLD_MAX ? -INFINITY : 0);
+        total[i] = vf_splat(fold == PK_FOLD_MAX ? NAN : 0);
         winner[i] = vi_splat(-1);
     }
-    for (int64_t turn = 0; turn < length; turn++) {
-        const int64_t entry = pk_entry_at(list, turn, fold);
+    for (int64_t entry = list->begin; entry < list->end; entry++) {
         const int32_t member = job->members[entry];
         if (member < 0)
             continue;
@@ -143,9 +139,9 @@ PK_INLINE void pk_fold_floats(const pk_segments *job, const pk_list *list, const
             const int64_t group = pk_group_at(&at, i, channels);
             vf value = pk_load_group(row + group * row_step, type, lanes);
             if (fold == PK_FOLD_MAX) {
-                vm wins = vf_ge(value, total[i]);
+                const vm wins = vf_beats(value, total[i]);
                 winner[i] = vi_select(wins, vi_splat(member), winner[i]);
-                total[i] = vf_max(value, total[i]);
+                total[i] = vf_select(wins, value, total[i]);
                 continue;
             }
             if (fold == PK_FOLD_WEIGHTED)
@@ -176,16 +172,15 @@ PK_INLINE void pk_fold_floats(const pk_segments *job, const pk_list *list, const
 /* The same in float64, with one channel in each group. Compilers vectorize the adjacent ones. */
 PK_INLINE void pk_fold_doubles(const pk_segments *job, const pk_list *list, const pk_columns at,
                                int groups, pk_fold fold) {
-    const int64_t length = list->end - list->begin, channels = job->to.channels;
+    const int64_t channels = job->to.channels;
     double total[PK_MOST_FOLDED];
     int32_t winner[PK_MOST_FOLDED];
 #pragma GCC unroll 8
     for (int i = 0; i < groups; i++) {
-        total[i] = fold == PK_FOLD_MAX ? -INFINITY : 0;
+        total[i] = fold == PK_FOLD_MAX ? NAN : 0;
         winner[i] = -1;
     }
-    for (int64_t turn = 0; turn < length; turn++) {
-        const int64_t entry = pk_entry_at(list, turn, fold);
+    for (int64_t entry = list->begin; entry < list->end; entry++) {
         const int32_t member = job->members[entry];
         if (member < 0)
             continue;
@@ -197,8 +192,9 @@ PK_INLINE void pk_fold_doubles(const pk_segments *job, const pk_list *list, cons
             const int64_t group = pk_group_at(&at, i, channels);
             double value = *(const pk_any_f64 *)(row + group * row_step);
             if (fold == PK_FOLD_MAX) {
-                winner[i] ^= (winner[i] ^ member) & -(value >= total[i]);
-                total[i] = value > total[i] ? value : total[i];
+                const bool wins = pk_beats(value, total[i]);
+                winner[i] ^= (winner[i] ^ member) & -wins;
+                total[i] = wins ? value : total[i];
                 continue;
             }
             if (fold == PK_FOLD_WEIGHTED)

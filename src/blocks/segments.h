@@ -48,6 +48,15 @@ static inline pk_type pk_sum_type(pk_type type) {
     return type == PK_FLOAT64 ? PK_FLOAT64 : PK_FLOAT32;
 }
 
+/* A maximum is NaN until it has met a number. Only a greater number replaces that one. */
+PK_INLINE vm vf_beats(vf value, vf maximum) {
+    return vf_eq(value, value) & vm_not(vf_le(value, maximum));
+}
+
+PK_INLINE bool pk_beats(double value, double maximum) {
+    return (value == value) & !(value <= maximum);
+}
+
 /* The caller fills in the lists, and whichever other array the fold uses. */
 pk_segments pk_reserve_segments(pk_context *ctx, const pk_view *from, pk_fold fold,
                                 const pk_view *to);

@@ -45,7 +45,7 @@ PK_INLINE share share_of(const pooling *job, const pk_member_reader *reader, int
     return own;
 }
 
-/* One point's features arriving in its cell. A maximum is NaN until it has met a number. */
+/* One point's features arriving in its cell. */
 typedef struct arrival {
     const char *from;
     char *totals;
@@ -59,7 +59,7 @@ PK_INLINE void update_floats(const arrival a, pk_type type, bool is_max) {
     for (int64_t c = 0; c < a.channels; c += PK_LANES) {
         const vf value = vf_load_elements(a.from + c * a.stride, type, a.stride, a.channels - c);
         const vf total = vf_select(first, vf_splat(is_max ? NAN : 0), vf_load(a.totals + 4 * c));
-        const vm wins = vf_eq(value, value) & vm_not(vf_le(value, total));
+        const vm wins = vf_beats(value, total);
         vf_store(a.totals + 4 * c, is_max ? vf_select(wins, value, total) : total + value);
         if (is_max && a.winners)
             vi_store(a.winners + c, vi_select(wins, vi_splat(a.row), vi_load(a.winners + c)));
@@ -71,7 +71,7 @@ PK_INLINE void update_doubles(const arrival a, bool is_max) {
     for (int64_t c = 0; c < a.channels; c++) {
         const double value = *(const pk_any_f64 *)(a.from + c * a.stride);
         const double total = a.earlier ? totals[c] : is_max ? NAN : 0;
-        const bool wins = (value == value) & !(value <= total);
+        const bool wins = pk_beats(value, total);
         totals[c] = !is_max ? total + value : wins ? value : total;
         if (a.winners)
             a.winners[c] = wins ? a.row : a.winners[c];
