@@ -218,10 +218,10 @@ bool pk_check_selection(pk_context *ctx, const pk_view *values, int64_t k, int64
 /* A round leaves no more than about one value in this many. */
 #define REDUCTION 8
 
-/* A CPU's segment stays in its cache for the second pass. A GPU's is shorter, to occupy more lanes.
- */
+/* A CPU's segment stays in its cache for the second pass, unless sorting k values would then cost
+ * more than reading it. A GPU's is shorter, to occupy more lanes. */
 static int64_t segment_length(const pk_context *ctx, int64_t k) {
-    return pk_max(pk_is_gpu(ctx) ? 1024 : 32768, REDUCTION * k);
+    return pk_is_gpu(ctx) ? pk_max(1024, REDUCTION * k) : pk_max(32768, 64 * k);
 }
 
 static int64_t finalist_count(int64_t length, int64_t segment, int64_t k) {
