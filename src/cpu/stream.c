@@ -266,6 +266,30 @@ static void write_band(const pk_stream *job, const band *part, staging *room) {
     }
 }
 
+/* With fewer slots than rows, transposing the totals would cost more than the sums. */
+static bool adds_into_planes(const pk_stream *job) {
+    return job->fold == PK_FOLD_SUM && job->to.type == PK_FLOAT32 && job->to.row_stride == 4 &&
+           pk_slots_are_even(&job->from) &&
+           2 * pk_total_slots(&job->from) <= pk_total_rows(&job->to);
+}
+
+static void add_into_planes(const pk_stream *job, int64_t cloud, int64_t first, int64_t end) {
+    const pk_span slots = slots_of_cloud(&job->from, cloud), rows = slots_of_cloud(&job->to, cloud);
+    const int32_t *indices = (const int32_t *)job->indices.data + slots.begin;
+    const int64_t count = slots.end - slots.begin, stride = pk_slot_stride(&job->from);
+    for (int64_t channel = first; rows.begin < rows.end && channel < end; channel++) {
+        pk_any_f32 *plane =
+            (pk_any_f32 *)(pk_row(&job->to, cloud, 0) + channel * job->to.channel_stride);
+        memset(plane, 0, (size_t)(rows.end - rows.begin) * sizeof *plane);
+        const char *values =
+            count > 0 ? pk_row(&job->from, cloud, 0) + channel * job->from.channel_stride : NULL;
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < count; i++)
+            if (indices[i] >= 0)
+                plane[indices[i]] += *(const pk_any_f32 *)(values + i * stride);
+    }
+}
+
 PK_PHASE void stream_bands(const pk_stream *job, pk_span span) {
     const pk_batch batch = pk_batch_of(&job->to);
     const int64_t width = band_width(&job->from);
@@ -278,6 +302,10 @@ PK_PHASE void stream_bands(const pk_stream *job, pk_span span) {
         const int64_t row =
             (pk_first_item(&batch, cloud) + cloud) * bands + item % bands * (rows + 1) + 1;
         band part = {cloud, item % bands * width, width, job->totals + row * bytes, NULL};
+        if (adds_into_planes(job)) {
+            add_into_planes(job, cloud, part.first, pk_min(part.first + width, job->to.channels));
+            continue;
+        }
         memset(part.totals - bytes, 0, (size_t)((rows + 1) * bytes));
         if (job->fold == PK_FOLD_MEAN) {
             part.counts = job->counts + row;
