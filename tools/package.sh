@@ -67,9 +67,32 @@ use_archive() {
     tar xf to-dist/meson-dist/*.tar.gz
     quietly meson setup by-archive pointkern-[0-9]* "-Dbackends=$(widest_backend)" \
         -Doptimization=2 -Dopenmp=false -Dbenchmarks=disabled
-    quietly ninja -C by-archive examples/readme_program
+    PK_TEST_QUICK=1 quietly meson test -C by-archive --print-errorlogs
     expect_example_output by-archive/examples/readme_program
+    say "the tests pass without OpenMP"
     say "$(widest_backend) alone, at -O2: $(stripped_kilobytes by-archive/src/libpointkern.so) KB stripped"
+}
+
+# Runs the manual's shell blocks where a user's files would be. The commands that take minutes are
+# cut short: one suite of tests, benchmarks only listed, and no comparison with other libraries.
+follow_manual() {
+    mkdir manual
+    cat >manual/dev <<END
+#!/usr/bin/env bash
+set -euo pipefail
+case "\$*" in
+test) exec "$root/dev" test context ;;
+*--peers*) ;; # it would install other libraries
+bench*) "$root/dev" "\$@" --benchmark_list_tests | grep -c / ;;
+*) exec "$root/dev" "\$@" ;;
+esac
+END
+    chmod +x manual/dev
+    head -c 160 /dev/zero >manual/scan.bin
+    echo '0 0 0 4 2 1.5 0' >manual/labels.txt
+    find "$1/README.md" "$1/docs" -name '*.md' -exec sed -n '/^```sh$/,/^```$/{/^```/!p}' {} + >manual/blocks
+    (cd manual && quietly bash -e blocks)
+    say "the manual's shell commands run"
 }
 
 command_package_check() (
@@ -98,4 +121,5 @@ command_package_check() (
     use_wrap "$work/source"
     use_archive "$work/source"
     say "the README's program runs through pkg-config, CMake, a Meson wrap and the archive"
+    follow_manual "$work/source"
 )

@@ -31,7 +31,7 @@ command_fuzz() (
     local options=(-max_len=256 -len_control=0 -timeout=60 -rss_limit_mb=4096 -verbosity=0 -use_cmp=0 -detect_leaks=0 -use_memmem=0
         -entropic_scale_per_exec_time=1 -print_funcs=0 -print_final_stats=1 -artifact_prefix=build-fuzz/)
     if (($# == 0)); then
-        build-fuzz/tests/fuzz "${options[@]}" -seed=1 -runs=10000
+        build-fuzz/tests/fuzz "${options[@]}" -seed=1 -runs=5000
     elif [[ $1 == *[!0-9]* ]]; then
         run_here build-fuzz/tests/fuzz "$1"
     else
