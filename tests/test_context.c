@@ -37,6 +37,8 @@ Test(context, an_absent_gpu_is_an_error) {
                       PK_HAS_GPU ? "device 99 is absent" : "not in this build");
 }
 
+static void keep(void *user, void *memory) { (void)user, (void)memory; }
+
 Test(context, refuses_bad_options) {
     char arena[64];
     const pk_status bad = PK_ERROR_ARGUMENT;
@@ -44,6 +46,7 @@ Test(context, refuses_bad_options) {
     expect_no_context((pk_context_options){.threads = -1}, bad, "threads");
     expect_no_context((pk_context_options){.threads = 1025}, bad, "threads");
     expect_no_context((pk_context_options){.device = 1}, bad, "needs PK_BACKEND_GPU");
+    expect_no_context((pk_context_options){.allocator.release = keep}, bad, "allocator needs both");
     expect_no_context((pk_context_options){.arena_size = 1}, bad, "arena is NULL");
     expect_no_context((pk_context_options){.backend = PK_BACKEND_GPU, .arena = arena}, bad,
                       "arena");
@@ -66,6 +69,8 @@ Test(context, device_memory_round_trips_and_running_out_is_a_status) {
         cr_assert_str_eq(back, "lidar");
         expect_error(ctx, pk_copy_to_host(ctx, NULL, memory, 1), "host is NULL");
         expect_error(ctx, pk_copy_to_device(ctx, NULL, back, 1), "device is NULL");
+        expect_ok(ctx, pk_copy_to_host(ctx, NULL, NULL, 0));
+        expect_error(ctx, pk_device_allocate(ctx, 1, NULL), "memory is NULL");
         pk_device_release(ctx, memory);
         cr_assert_eq(pk_device_allocate(ctx, (size_t)1 << 60, &memory), PK_ERROR_MEMORY);
         cr_assert_null(memory);

@@ -195,6 +195,17 @@ Test(nms, many_boxes_take_linear_memory) {
     expect_every(2, count / 100, places, NULL);
 }
 
+Test(nms, kept_may_be_one_cloud_of_all_the_rows) {
+    const float boxes[3][7] = {{0, 0, 0, 1, 1, 1}, {0, 0, 0, 1, 1, 1}, {0, 0, 0, 1, 1, 1}};
+    const pk_view ragged = pk_ragged(pk_boxes(boxes, 3, PK_Z_UNSTATED), 2, (int64_t[]){0, 2, 3});
+    FOR_EACH_CONTEXT (ctx) {
+        int32_t kept[3] = {7, 7, 7}, counts[2];
+        expect_ok(ctx, pk_nms(ctx, ragged, pk_none(), pk_none(), 0.5F, NULL,
+                              pk_array(kept, PK_INT32, 3, 1), pk_array(counts, PK_INT32, 2, 1)));
+        cr_assert_arr_eq(kept, ((int32_t[]){0, 7, 0}), sizeof kept);
+    }
+}
+
 Test(nms, refuses_bad_arguments) {
     const float box[14] = {0};
     int32_t out[3] = {7, 7, 7};

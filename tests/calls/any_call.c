@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "call.h"
+#include "core/context.h"
 #include "support/pages.h"
 
 /* Each power of two is about as likely as the next. */
@@ -150,8 +151,8 @@ static void check_vast(placement *arrays, pk_context_options options, dice *sour
     pk_destroy(ctx);
 }
 
-static void check_valid(placement *arrays, pk_context_options options, bool in_arena) {
-    if (in_arena) {
+static void check_valid(placement *arrays, pk_context_options options, dice *source) {
+    if (choose(source, 4) == 1 && options.backend != PK_BACKEND_GPU) {
         options.measure = true;
         pk_context *measuring = eager_context(options);
         expect_untouched(arrays, measuring, run_call(measuring, arrays), PK_OK);
@@ -161,6 +162,8 @@ static void check_valid(placement *arrays, pk_context_options options, bool in_a
         pk_destroy(measuring);
     }
     pk_context *ctx = eager_context(options);
+    if (choose(source, 2))
+        ctx->cache_bytes = INT64_MAX;
     expect_result(arrays, ctx, run_call(ctx, arrays));
     pk_destroy(ctx);
     free(options.arena);
@@ -176,7 +179,7 @@ void check_any_call(dice *source, const pk_backend *backends, int backend_count)
                                             .threads = CHOOSE_FROM(source, threads),
                                             .allocator = {allocate_within_cap, release, NULL}};
         placement arrays = place_call(&drawn, source);
-        check_valid(&arrays, options, choose(source, 4) == 1 && backends[i] != PK_BACKEND_GPU);
+        check_valid(&arrays, options, source);
         const int64_t sequel = choose(source, 4);
         if (sequel == 1 || sequel == 2)
             check_broken(&arrays, options, source);

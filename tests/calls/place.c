@@ -44,6 +44,7 @@ pk_context *eager_context(pk_context_options options) {
         abort();
     }
     ctx->wake_ns = 0;
+    ctx->cache_bytes = 0;
     return ctx;
 }
 
