@@ -29,7 +29,7 @@ expect 0 'the proposals are jittered' --picture street.png
 # The points (0, 0, 0), (0.5, 0, 0), (8, 0, 0) and (NaN, 0, 0).
 zero='\0\0\0\0'
 printf '%b' "$zero$zero$zero\0\0\0\x3f$zero$zero\0\0\0\x41$zero$zero\0\0\xc0\x7f$zero$zero" >points.bin
-expect 0 '3 farthest points' points.bin --columns 3 --backend portable --threads 2
+expect 0 '3 farthest points' points.bin --columns 3 --backend auto --threads 2
 
 counts=$'points per box: 2 1\n'
 with_boxes 0 "$counts" '0 0 0 2 1 1 0 Car\n8 0 0 1 1 1 0.5 Traffic cone'

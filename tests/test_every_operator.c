@@ -14,8 +14,18 @@
 
 static const call_sizes tiny = {
     .clouds = 1, .rows = 2, .others = 1, .k = 1, .channels = 1, .work = 1 << 8};
-static const call_sizes medium = {
+static call_sizes medium = {
     .clouds = 2, .rows = 1103, .others = 139, .k = 5, .channels = 11, .work = 1 << 17};
+
+static void set_up(void) {
+    if (is_quick()) {
+        medium.rows = 403;
+        medium.others = 59;
+        medium.work /= 4;
+    }
+}
+
+TestSuite(every_operator, .init = set_up);
 
 typedef void check_of_call(placement *arrays, pk_backend backend);
 

@@ -127,7 +127,7 @@ const call_kind query_and_group_call = {"query_and_group", draw_query_and_group,
 
 static void add_sampling(call *drawn, table source, sample_measure by) {
     const batch shape = source.batch;
-    const int64_t cost = most_rows(shape) * (by == BY_FEATURES ? source.channels : 2) / 16;
+    const int64_t cost = most_rows(shape) * (2 + (by == BY_FEATURES ? source.channels : 0)) / 16;
     const batch samples = draw_batch(drawn, affordable(drawn, drawn->sizes.others, cost));
     table starts = {0};
     if (choose(drawn->source, 2))
