@@ -52,16 +52,12 @@ PK_INLINE void pk_find_offsets(const pk_regions *all, const pk_member_reader *re
     const pk_region *region = &all->regions[reader->item];
     const float position[3] = {region->x, region->y, region->z};
     for (int64_t i = 0; i < count; i++) {
-        PK_UNROLL
         for (int axis = 0; axis < 3; axis++) {
             double value = pk_load_double(cloud + rows[i] * stride + axis * step, type);
             offsets[axis][i] =
                 center ? (float)(value - center[axis]) : (float)value - position[axis];
         }
     }
-    for (int axis = 0; count % PK_LANES && axis < 3; axis++)
-        for (int64_t i = count; i % PK_LANES; i++)
-            offsets[axis][i] = 0;
 }
 
 /* Returns how many; 0 after the last. */
@@ -74,6 +70,8 @@ PK_OUT_OF_LINE int64_t pk_locate_members(const pk_box_cells *cells, pk_member_re
     for (int64_t done = 0; done < count; done += PK_OFFSETS_AT_ONCE) {
         const int64_t some = pk_min(count - done, PK_OFFSETS_AT_ONCE);
         float offsets[3][PK_OFFSETS_AT_ONCE];
+        for (int axis = 0; axis < 3; axis++) /* for the lanes past the last point */
+            vf_store(offsets[axis] + ((some - 1) & -PK_LANES), vf_splat(0));
         if (pk_is_plain(all))
             pk_find_offsets(all, reader, found->rows + done, some, PK_FLOAT32, offsets);
         else

@@ -123,30 +123,32 @@ PK_PHASE void gather_rows(const row_job *job, pk_span span) {
         pk_end_bypass();
 }
 
-PK_INLINE void gather_plane(char *to, int64_t to_stride, const char *plane, int64_t stride,
-                            const int32_t *indices, int64_t count, int64_t size, bool has_none) {
+PK_INLINE void gather_plain_plane(char *to, const char *plane, const int32_t *indices,
+                                  int64_t count, int64_t size) {
 #pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i++)
+        pk_copy_element(to + i * size, plane + indices[i] * size, size);
+}
+
+PK_INLINE void gather_plane(char *to, int64_t to_stride, const char *plane, int64_t stride,
+                            const int32_t *indices, int64_t count, int64_t size) {
     for (int64_t i = 0; i < count; i++) {
-        int64_t index = indices[i], keep = has_none ? ~(index >> 63) : -1;
+        const int64_t index = indices[i], keep = ~(index >> 63);
         uint64_t bits = pk_load_bits(plane + (index & keep) * stride, size); /* -1 reads row 0 */
         pk_store_bits(to + i * to_stride, bits & (uint64_t)keep, size);
     }
 }
 
 PK_INLINE void gather_planes(const pk_view *from, const char *cloud, const int32_t *indices,
-                             const pk_tile to, int64_t size) {
-    int32_t signs = 0;
-    for (int64_t i = 0; i < to.slots; i++)
-        signs |= indices[i];
-    const bool plain = signs >= 0 && from->row_stride == size && to.slot_stride == size;
+                             const pk_tile to, bool has_none, int64_t size) {
+    const bool plain = size > 1 && !has_none && from->row_stride == size && to.slot_stride == size;
     for (int64_t channel = 0; channel < to.channels; channel++) {
         const char *plane = cloud + channel * from->channel_stride;
         char *target = to.data + channel * to.channel_stride;
         if (plain)
-            gather_plane(target, size, plane, size, indices, to.slots, size, false);
+            gather_plain_plane(target, plane, indices, to.slots, size);
         else
-            gather_plane(target, to.slot_stride, plane, from->row_stride, indices, to.slots, size,
-                         true);
+            gather_plane(target, to.slot_stride, plane, from->row_stride, indices, to.slots, size);
     }
 }
 
@@ -156,17 +158,20 @@ PK_PHASE void gather_elements(const pk_gather *job, pk_span span) {
         const char *cloud = pk_cloud_data(&job->from, run.cloud);
         const int32_t *indices = job->indices + run.slot;
         const pk_tile to = pk_tile_of(&job->to, &run);
+        int32_t signs = 0;
+        for (int64_t i = 0; i < to.slots; i++)
+            signs |= indices[i];
         if (!cloud)
             gather_rows(&(row_job){job, NULL},
                         (pk_span){run.slot, run.slot + run.count, span.worker});
         else if (to.size == 8)
-            gather_planes(&job->from, cloud, indices, to, 8);
+            gather_planes(&job->from, cloud, indices, to, signs < 0, 8);
         else if (to.size == 4)
-            gather_planes(&job->from, cloud, indices, to, 4);
+            gather_planes(&job->from, cloud, indices, to, signs < 0, 4);
         else if (to.size == 2)
-            gather_planes(&job->from, cloud, indices, to, 2);
+            gather_planes(&job->from, cloud, indices, to, signs < 0, 2);
         else
-            gather_planes(&job->from, cloud, indices, to, 1);
+            gather_planes(&job->from, cloud, indices, to, signs < 0, 1);
     }
 }
 

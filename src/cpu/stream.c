@@ -159,6 +159,14 @@ static int64_t add_in_place(const pk_stream *job, const walk *to, int64_t first,
     return tile.slots;
 }
 
+/* `rows` is a band of PK_LANES slots as transposed squares. */
+PK_INLINE void add_lane(const walk to, int64_t first, const vi *rows, int lane, pk_fold fold) {
+    vi row[BAND_CHANNELS / PK_LANES];
+    for (int c = 0; c < BAND_CHANNELS; c += PK_LANES)
+        row[c / PK_LANES] = rows[c + lane];
+    add_slot(to, first + lane, (const char *)row, BAND_CHANNELS, 4, fold);
+}
+
 /* A band of adjacent slots goes from its planes to the totals through registers alone, so
  * the sums overlap the wait for memory. `ahead` is the distance to values that are needed soon. */
 PK_INLINE void add_planes(const walk to, int64_t first, const pk_tile tile, int64_t ahead,
@@ -176,13 +184,15 @@ PK_INLINE void add_planes(const walk to, int64_t first, const pk_tile tile, int6
         PK_UNROLL
         for (int c = 0; c < BAND_CHANNELS; c += PK_LANES)
             vi_transpose(rows + c);
-        PK_UNROLL
-        for (int i = 0; i < PK_LANES; i++) {
-            vi row[BAND_CHANNELS / PK_LANES];
-            for (int c = 0; c < BAND_CHANNELS; c += PK_LANES)
-                row[c / PK_LANES] = rows[c + i];
-            add_slot(to, first + done + i, (const char *)row, BAND_CHANNELS, 4, fold);
+        if (fold == PK_FOLD_WEIGHTED) { /* each slot is a loop already */
+#pragma GCC unroll 1
+            for (int i = 0; i < PK_LANES; i++)
+                add_lane(to, first + done, rows, i, fold);
+            continue;
         }
+        PK_UNROLL
+        for (int i = 0; i < PK_LANES; i++)
+            add_lane(to, first + done, rows, i, fold);
     }
 }
 

@@ -90,24 +90,34 @@ PK_INLINE void load_square(const char *const *rows, int64_t step, int64_t offset
     vi_transpose(columns);
 }
 
-/* Transposes `height` by `width` words. With 2-byte elements a word is two channels as it is read
- * and two slots as it is written, so the even and the odd rows each make a square. */
+/* With 2-byte elements a word is two channels as it is read and two slots as it is written, so the
+ * even and the odd rows each make a square. */
+PK_INLINE void store_column(char *to, int64_t stride, vi even, vi odd, int64_t height,
+                            int64_t per_word) {
+    if (per_word == 1) {
+        vi_store_first(to, even, height);
+    } else {
+        vi_store_first(to, (even & 0xffff) | (vi)((vu)odd << 16), height);
+        vi_store_first(to + stride, (vi)((vu)even >> 16) | (odd & ~0xffff), height);
+    }
+}
+
+/* Transposes `height` by `width` words. Only whole columns are worth unrolling. */
 PK_INLINE void transpose_square(char *to, int64_t stride, const char *const *rows, int64_t offset,
                                 int64_t height, int64_t width, int64_t per_word) {
     vi even[PK_LANES], odd[PK_LANES];
     load_square(rows, per_word, offset, height, width, even);
     load_square(rows + 1, per_word, offset, per_word == 2 ? height : 0, width, odd);
-    PK_UNROLL
-    for (int i = 0; i < PK_LANES; i++, to += per_word * stride) {
-        if (i >= width)
-            break;
-        if (per_word == 1) {
-            vi_store_first(to, even[i], height);
-        } else {
-            vi_store_first(to, (even[i] & 0xffff) | (vi)((vu)odd[i] << 16), height);
-            vi_store_first(to + stride, (vi)((vu)even[i] >> 16) | (odd[i] & ~0xffff), height);
-        }
+    if (__builtin_constant_p(height)) {
+        PK_UNROLL
+        for (int64_t i = 0; i < PK_LANES; i++)
+            if (i < width)
+                store_column(to + i * per_word * stride, stride, even[i], odd[i], height, per_word);
+        return;
     }
+#pragma GCC unroll 1
+    for (int64_t i = 0; i < pk_min(width, PK_LANES); i++)
+        store_column(to + i * per_word * stride, stride, even[i], odd[i], height, per_word);
 }
 
 #define LINE_WORDS (PK_LINE_BYTES / 4)
@@ -171,11 +181,12 @@ static void transpose_wide_rows(const pk_tile to, const char *const *rows) {
         const char *some[LINE_DOUBLES];
         memcpy((void *)some, (const void *)(rows + slot), sizeof some);
         for (int64_t channel = 0; channel < to.channels; channel++) {
-            double line[LINE_DOUBLES];
+            pk_any_i64 *target = (pk_any_i64 *)(to.data + channel * to.channel_stride) + slot;
+            int64_t line[LINE_DOUBLES];
             for (int i = 0; i < LINE_DOUBLES; i++)
-                memcpy(&line[i], some[i] + 8 * channel, 8);
-            move_bytes(to.data + channel * to.channel_stride + 8 * slot, (const char *)line,
-                       sizeof line);
+                line[i] = ((const pk_any_i64 *)some[i])[channel];
+            for (int i = 0; i < LINE_DOUBLES; i++)
+                target[i] = line[i];
         }
     }
     write_elements(&to, rows, slot, 0);
@@ -197,7 +208,8 @@ void pk_write_rows(const pk_tile *to, const char *const *rows) {
 
 #define LISTED_ROWS 128
 
-void pk_write_spaced_rows(const pk_tile *to, const char *rows, int64_t row_stride) {
+__attribute__((noinline)) void pk_write_spaced_rows(const pk_tile *to, const char *rows,
+                                                    int64_t row_stride) {
     const char *listed[LISTED_ROWS];
     for (int64_t first = 0; first < to->slots; first += LISTED_ROWS) {
         const pk_tile part = pk_tile_slots(*to, first, LISTED_ROWS);
