@@ -49,6 +49,13 @@ Test(points_in_boxes, matches_the_reference_with_many_boxes) {
     }
 }
 
+Test(points_in_boxes, a_shuffled_cloud_among_many_boxes_keeps_its_order) {
+    rng source = {5};
+    table points = random_points(&source, fixed_batch(2, 5500), PK_FLOAT32, 8);
+    table boxes = random_regions(&source, fixed_batch(2, 60), PK_FLOAT32, 8, 6, PK_Z_CENTER);
+    check(points, boxes);
+}
+
 Test(points_in_boxes, matches_the_reference_on_a_wall) {
     FOR_EACH_FORM (form) {
         table both[2] = {random_points(&form.random, batch_for(&form, 200, 0), form.type, 16),

@@ -66,6 +66,11 @@ PK_INLINE vi pk_slab_of(vf coordinate, float scale) {
         vf_clamp(coordinate * scale, vf_splat(PK_SLABS / 2.0F - 0x1p29F), vf_splat(0x1p29F)));
 }
 
+/* The slabs of points in the first or the second cut. */
+PK_INLINE vi pk_cut(pk_slicing slicing, vxyz point, int cut) {
+    return pk_slab_of(cut == slicing.uncut_axis ? point.z : cut ? point.y : point.x, slicing.scale);
+}
+
 /* One cloud's part of the index. */
 typedef struct pk_cloud_regions {
     const pk_region *regions;
@@ -193,12 +198,8 @@ PK_INLINE pk_visit pk_begin_visit(const pk_view *points, const char *row, int64_
         visit.word = end_word;
         return visit;
     }
-    vi x = pk_slab_of(cloud->slicing.uncut_axis == 0 ? visit.point.z : visit.point.x,
-                      cloud->slicing.scale) &
-           cloud->slab_mask;
-    vi y = pk_slab_of(cloud->slicing.uncut_axis == 1 ? visit.point.z : visit.point.y,
-                      cloud->slicing.scale) &
-           cloud->slab_mask;
+    const vi x = pk_cut(cloud->slicing, visit.point, 0) & cloud->slab_mask;
+    const vi y = pk_cut(cloud->slicing, visit.point, 1) & cloud->slab_mask;
     if (cloud->squares) {
         const vi square =
             (vi)((vu)x / PK_SLABS_PER_SQUARE * PK_SQUARES + (vu)y / PK_SLABS_PER_SQUARE);

@@ -1,5 +1,5 @@
 #include "blocks/fill.h"
-#include "blocks/regions.h"
+#include "blocks/huddle.h"
 #include "operator.h"
 
 typedef struct search {
@@ -9,6 +9,7 @@ typedef struct search {
     /* Each thread of a CPU counts into its own copy of the counts. A GPU has the output alone. */
     int32_t *tallies;
     int64_t copies;
+    pk_huddle *huddles; /* CPU: one for each worker, or NULL */
 } search;
 
 PK_INLINE void mark_points(const pk_view *mask, char *column, unsigned lanes) {
@@ -23,23 +24,28 @@ PK_INLINE void mark_points(const pk_view *mask, char *column, unsigned lanes) {
     }
 }
 
-PK_INLINE void search_piece(const search *job, const pk_piece *piece, int worker, bool lowest_only,
-                            bool is_plain) {
+/* The piece's rows are those from `rows` on, and `results` takes their lowest boxes. Returns
+ * how many tests it made. */
+PK_INLINE int64_t search_rows(const search *job, const pk_piece *piece, const char *rows,
+                              int64_t stride, int32_t *results, int worker, bool lowest_only,
+                              bool is_plain) {
     pk_view points = job->regions.points;
+    points.row_stride = stride;
     pk_cloud_regions cloud = pk_regions_of(&job->regions, piece->cloud);
     if (is_plain)
         pk_assume_plain(&points, &cloud);
-    const char *rows = pk_row(&points, piece->cloud, 0);
     const int64_t tally = worker % job->copies * job->regions.box_batch.total + cloud.first;
     int32_t *tallies = job->counts ? job->tallies + tally : NULL;
     pk_visit_arrays arrays = {0};
+    int64_t tests = 0;
     for (int64_t row = piece->begin; row < piece->end; row += PK_LANES) {
-        pk_visit visit = pk_begin_visit(&points, rows + row * points.row_stride, piece->end - row,
-                                        &cloud, 0, cloud.words, &arrays);
+        pk_visit visit = pk_begin_visit(&points, rows + (row - piece->begin) * stride,
+                                        piece->end - row, &cloud, 0, cloud.words, &arrays);
         vi lowest = vi_splat(-1);
         vm homeless = visit.present;
         while ((!lowest_only || vm_any(homeless)) && pk_next_region(&visit, &cloud)) {
             lowest = vi_select(homeless & visit.inside, vi_splat(visit.box), lowest);
+            tests++;
             homeless &= vm_not(visit.inside);
             unsigned lanes = vm_bits(visit.inside);
             if (lowest_only)
@@ -55,20 +61,46 @@ PK_INLINE void search_piece(const search *job, const pk_piece *piece, int worker
                                 visit.box * job->mask.channel_stride,
                             lanes);
         }
-        if (job->lowest)
-            vi_store_first(job->lowest + piece->first + row, lowest, piece->end - row);
+        if (results)
+            vi_store_first(results + (row - piece->begin), lowest, piece->end - row);
     }
+    return tests;
 }
 
-PK_PHASE void search_points(const search *job, pk_span span) {
+PK_INLINE int64_t search_piece(const search *job, const pk_piece *piece, int worker,
+                               bool is_crowded) {
     const bool lowest_only = !job->counts && !pk_is_given(&job->mask);
+    const int64_t count = piece->end - piece->begin;
+    const char *rows = pk_row(&job->regions.points, piece->cloud, piece->begin);
+    int32_t *lowest = job->lowest ? job->lowest + piece->first + piece->begin : NULL;
+    pk_huddle *huddle = PK_LANES > 1 && is_crowded && job->huddles ? job->huddles + worker : NULL;
+    const bool huddles = huddle && pk_huddle_points(&job->regions, piece, huddle);
+    const char *from = huddles ? (const char *)huddle->rows : rows;
+    const int64_t stride = huddles ? (int64_t)sizeof *huddle->rows : job->regions.points.row_stride;
+    int32_t *results = huddles && lowest ? huddle->spare : lowest;
+    int64_t tests;
+    if (!pk_is_plain(&job->regions))
+        tests = search_rows(job, piece, from, stride, results, worker, lowest_only, false);
+    else if (lowest_only)
+        tests = search_rows(job, piece, from, stride, results, worker, true, true);
+    else
+        tests = search_rows(job, piece, from, stride, results, worker, false, true);
+    for (int64_t i = 0; huddles && lowest && i < count; i++)
+        lowest[huddle->rows[i].row] = results[i];
+    return tests;
+}
+
+#define PROBED_POINTS 128
+
+/* Sorting a point costs about half a test. So a short piece first counts the tests that its points
+ * take as they stand, and decides for the long piece after it. */
+PK_PHASE void search_points(const search *job, pk_span span) {
+    bool probes = true, is_crowded = false;
     PK_FOR_EACH_PIECE (piece, &job->regions.point_batch, span) {
-        if (!pk_is_plain(&job->regions))
-            search_piece(job, &piece, span.worker, lowest_only, false);
-        else if (lowest_only)
-            search_piece(job, &piece, span.worker, true, true);
-        else
-            search_piece(job, &piece, span.worker, false, true);
+        piece.end = pk_min(piece.end, piece.begin + (probes ? PROBED_POINTS : PK_HUDDLE_POINTS));
+        const int64_t tests = search_piece(job, &piece, span.worker, is_crowded);
+        is_crowded = probes && tests > piece.end - piece.begin;
+        probes = !probes;
     }
 }
 
@@ -114,6 +146,9 @@ PK_OPERATOR(pk_points_in_boxes, (ctx, points, boxes, lowest_boxes, mask, counts)
         job.mask = pk_bind(ctx, &mask, PK_WRITE);
         job.counts = pk_bind_dense(ctx, &counts, PK_INT32, PK_WRITE).data;
         job.tallies = job.copies > 1 ? pk_reserve(ctx, tallies, sizeof(int32_t)) : job.counts;
+        if (PK_LANES > 1 && !pk_is_given(&mask) && pk_total_rows(&points) >= PK_HUDDLE_PLACES)
+            job.huddles =
+                pk_reserve(ctx, pk_workers(ctx, pk_total_rows(&points)), sizeof *job.huddles);
     } while (pk_reserve_again(ctx));
     if (!pk_start(ctx))
         return ctx->status;
