@@ -67,17 +67,24 @@ PK_INLINE const char *pk_member_at(const pk_segments *job, const pk_list *list, 
     return list->cloud + (pk_slot_offset(&job->from, member) + channel * job->from.channel_stride);
 }
 
-/* The rows of a list lie anywhere, so a CPU asks for those of a later entry, in whichever list. */
+PK_INLINE void pk_prefetch_bytes(const void *base, int64_t offset, int64_t bytes) {
+    for (int64_t byte = 0; byte < bytes; byte += PK_LINE_BYTES)
+        pk_prefetch(base, offset + byte);
+    if (bytes >= PK_LINE_BYTES) /* rows seldom begin on a line */
+        pk_prefetch(base, offset + bytes - 1);
+}
+
+/* The rows of a list lie anywhere, so a CPU asks for those of a later entry, in whichever list:
+ * `count` channels from `first` on. */
 PK_INLINE void pk_look_ahead(const pk_segments *job, const pk_list *list, int64_t entry,
-                             int64_t first_byte, int64_t bytes) {
+                             int64_t first, int64_t count, int64_t size, pk_fold fold) {
     if (!PK_FOLDS_ROWS)
         return;
-    int64_t member = job->members[pk_min(entry + PK_ENTRIES_AHEAD, list->last_entry)];
-    const int64_t offset = member * job->from.sample_stride + first_byte;
-    for (int64_t byte = 0; byte < bytes; byte += PK_LINE_BYTES)
-        pk_prefetch(list->cloud, offset + byte);
-    if (bytes >= PK_LINE_BYTES) /* rows seldom begin on a line */
-        pk_prefetch(list->cloud, offset + bytes - 1);
+    const int64_t member = job->members[pk_min(entry + PK_ENTRIES_AHEAD, list->last_entry)];
+    pk_prefetch_bytes(list->cloud, member * job->from.sample_stride + first * size, count * size);
+    if (fold == PK_FOLD_WON)
+        pk_prefetch_bytes(job->winners, 4 * ((list->first + member) * job->to.channels + first),
+                          4 * count);
 }
 
 /* On a GPU a group past the last channel repeats the first, so that all lanes take one path. */
@@ -131,7 +138,7 @@ PK_INLINE void pk_fold_floats(const pk_segments *job, const pk_list *list, const
         const int32_t member = job->members[entry];
         if (member < 0)
             continue;
-        pk_look_ahead(job, list, entry, at.first * size, groups * PK_LANES * size);
+        pk_look_ahead(job, list, entry, at.first, groups * PK_LANES, size, fold);
         const char *row = pk_member_at(job, list, member, at.first, size);
         const int64_t row_step = at.step * (PK_FOLDS_ROWS ? size : job->from.channel_stride);
 #pragma GCC unroll 8
@@ -184,7 +191,7 @@ PK_INLINE void pk_fold_doubles(const pk_segments *job, const pk_list *list, cons
         const int32_t member = job->members[entry];
         if (member < 0)
             continue;
-        pk_look_ahead(job, list, entry, at.first * 8, groups * 8);
+        pk_look_ahead(job, list, entry, at.first, groups, 8, fold);
         const char *row = pk_member_at(job, list, member, at.first, 8);
         const int64_t row_step = at.step * (PK_FOLDS_ROWS ? 8 : job->from.channel_stride);
 #pragma GCC unroll 8

@@ -21,6 +21,8 @@ PK_INLINE void fold_part(const pk_segments *job, const pk_list *list, char *row,
                          int64_t channel, int groups, int64_t lanes, pk_type type, pk_fold fold) {
     const int64_t size = pk_size_of(type), step = pk_lanes_of(type);
     const pk_columns at = {first + channel, step, row + channel * size, step * size};
+    for (int64_t byte = 0; groups > 1 && byte < groups * step * size; byte += PK_LINE_BYTES)
+        pk_prefetch(at.to, byte + PK_WRITE_AHEAD);
     pk_fold_list(job, list, at, groups, lanes, type, fold);
 }
 

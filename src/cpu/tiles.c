@@ -2,9 +2,6 @@
 
 #include "blocks/elements.h"
 
-/* How far ahead of its stores a copy of long rows asks for their cache lines. */
-#define WRITE_AHEAD 2048
-
 PK_INLINE void move_bytes(char *to, const char *from, size_t count) {
     if (PK_LANES == 1 || count < sizeof(vi)) {
         memcpy(to, from, count);
@@ -33,10 +30,10 @@ static void copy_long_rows(const pk_tile to, const char *const *rows) {
         char *target = to.data + slot * to.slot_stride;
         const char *row = rows[slot];
         for (int64_t at = 0; at < last; at += PK_LINE_BYTES) {
-            pk_prefetch(target, at + WRITE_AHEAD);
+            pk_prefetch(target, at + PK_WRITE_AHEAD);
             move_bytes(target + at, row + at, PK_LINE_BYTES);
         }
-        pk_prefetch(target, last + WRITE_AHEAD);
+        pk_prefetch(target, last + PK_WRITE_AHEAD);
         move_bytes(target + last, row + last, PK_LINE_BYTES);
     }
 }

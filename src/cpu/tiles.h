@@ -10,6 +10,9 @@
 #define pk_read_rows PK_VARIANT(pk_read_rows)
 #define pk_pack_rows PK_VARIANT(pk_pack_rows)
 
+/* How far ahead of its stores a writer of long rows asks for their cache lines. */
+#define PK_WRITE_AHEAD 2048
+
 /* Evenly spaced slots of an array. */
 typedef struct pk_tile {
     char *data;
