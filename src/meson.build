@@ -57,6 +57,7 @@ backend_sources = files(
 cpu_sources = files(
   'cpu/first_points.c',
   'cpu/gather.c',
+  'cpu/inflow.c',
   'cpu/order.c',
   'cpu/radix.c',
   'cpu/sampler.c',

@@ -45,6 +45,14 @@ Test(scatter, matches_the_reference) {
                             (pk_reduction)(PK_REDUCE_SUM + (i / 2 + form.step / 4) % 3));
 }
 
+Test(scatter, rows_of_whole_cache_lines_are_reduced_in_place) {
+    rng source = {2};
+    for (pk_reduction reduction = PK_REDUCE_SUM; reduction <= PK_REDUCE_MAX; reduction++)
+        for (int64_t clouds = 1; clouds <= 3; clouds++)
+            check_both_ways(&source, fixed_batch(clouds, 40), fixed_batch(clouds, 15), 32,
+                            PK_FLOAT32, reduction);
+}
+
 Test(scatter, crowded_voxels_sparse_ones_and_none) {
     rng source = {1};
     for (pk_reduction reduction = PK_REDUCE_SUM; reduction <= PK_REDUCE_MAX; reduction++) {

@@ -1,6 +1,7 @@
 #include "blocks/collect.h"
 
 #include "blocks/elements.h"
+#include "blocks/inflow.h"
 #include "blocks/slots.h"
 #include "core/check.h"
 
@@ -80,6 +81,10 @@ void pk_collect(pk_context *ctx, const pk_collection *job) {
         pk_stream stream = job->stream;
         stream.weights = job->weights;
         pk_run_stream(ctx, &stream);
+        return;
+    }
+    if (!PK_ON_GPU && pk_suits_inflow(ctx, &job->segments)) {
+        pk_run_inflow(ctx, &job->segments, job->indices.data);
         return;
     }
     if (job->offsets)

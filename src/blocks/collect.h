@@ -1,6 +1,6 @@
 /* The reverse of a gather: each row of `to` reduces the slots whose indices name it, in ascending
- * order. A stable sort by index makes the lists for blocks/segments.h, unless blocks/stream.h is
- * faster. */
+ * order. A stable sort by index makes the lists for blocks/segments.h, unless blocks/stream.h or
+ * blocks/inflow.h is faster. */
 #ifndef PK_BLOCKS_COLLECT_H
 #define PK_BLOCKS_COLLECT_H
 

@@ -1,0 +1,16 @@
+/* The float32 sums and maxima of blocks/collect.h for wide rows that outgrow the cache. Lists would
+ * fetch them from memory in random order. Here one thread reads a cloud's slots in order, and
+ * updates the output in place. Only src/cpu/inflow.c defines these. */
+#ifndef PK_BLOCKS_INFLOW_H
+#define PK_BLOCKS_INFLOW_H
+
+#include "blocks/segments.h"
+
+#define pk_suits_inflow PK_VARIANT(pk_suits_inflow)
+#define pk_run_inflow PK_VARIANT(pk_run_inflow)
+
+/* Both use only the views, the fold and the winners of `reduction`. */
+bool pk_suits_inflow(const pk_context *ctx, const pk_segments *reduction);
+void pk_run_inflow(pk_context *ctx, const pk_segments *reduction, const int32_t *indices);
+
+#endif
