@@ -33,10 +33,9 @@ PK_PHASE void find_bad_index(const index_check *job, pk_span span) {
 
 bool pk_check_indices(pk_context *ctx, const char *name, const pk_view *indices, pk_batch source) {
     index_check job = {indices->data, pk_batch_of(indices), source, indices->channels, ctx->fault};
-    int64_t slot = INT64_MAX;
-    if (!pk_upload(ctx, job.fault, &slot, sizeof slot))
+    if (!pk_clear_fault(ctx, job.fault))
         return false;
     PK_LAUNCH(ctx, find_bad_index, &job, pk_element_count(indices), 0.05);
-    return pk_download(ctx, &slot, job.fault, sizeof slot) &&
-           (slot == INT64_MAX || pk_refuse_index(ctx, name, indices, slot));
+    const int64_t slot = pk_first_fault(ctx, job.fault);
+    return slot == PK_NO_FAULT ? ctx->status == PK_OK : pk_refuse_index(ctx, name, indices, slot);
 }
