@@ -61,6 +61,31 @@ Test(nms, matches_the_reference_from_piles_to_scattered_boxes) {
                                  3 * form.step + i));
 }
 
+/* The bounds of a box shrink as the threshold rises, unless there is a needle among the boxes. */
+Test(nms, high_thresholds_on_boxes_that_differ_little) {
+    static const float thresholds[] = {0.02F, 0.5F, 0.8F, 0.97F};
+    for (int turn = 0; turn < 3 * LENGTH(thresholds); turn += is_quick() ? 5 : 1) {
+        rng source = {(uint64_t)turn};
+        nms_problem task = {
+            random_table(&source, one_cloud(turn % 2 ? 100 : 600), 7, PK_FLOAT32, 0, 1),
+            .threshold = thresholds[turn / 3]};
+        task.boxes.z_origin = PK_Z_CENTER;
+        task.options.measure = (pk_nms_measure)(turn / 2 % 3);
+        const double width = turn % 3 == 0 ? 0.5 : turn % 3 == 1 ? 0.0101 : 1e-7;
+        const double yaw = turn % 4 < 2 ? 0 : 0.7;
+        for (int64_t row = 0; row < rows_of(task.boxes.batch, 0); row++) {
+            /* Sharing an end with a longer box moves the center as far as the IoU allows. */
+            double *box = row_at(&task.boxes, 0, row), end = (double)(row / 4 * 3);
+            const double length = row % 4 ? task.threshold * (0.99 + 0.03 * box[0]) : 1;
+            const double fields[] = {
+                end + cos(yaw) * length / 2, sin(yaw) * length / 2, 0, length, width, 1, yaw};
+            for (int field = 0; field < 7; field++)
+                box[field] = round_to(PK_FLOAT32, fields[field]);
+        }
+        check(task);
+    }
+}
+
 Test(nms, boxes_of_any_size_and_strays) {
     static const double scales[] = {1, 1, 1, 0.03, 30, 1e-42, 1e-20, 1e7, 1e30};
     static const float distances[] = {0, 1e-30F, 1e6F, 2e19F, INFINITY};

@@ -175,10 +175,10 @@ PK_INLINE vbounds vbounds_around(vbox box, vxy reach) {
     return (vbounds){box.x - x, box.y - y, box.x + x, box.y + y};
 }
 
-/* NaN for a box that can overlap nothing. */
-PK_INLINE vxy vbox_reach(vbox box, bool by_volume) {
+/* Of the box scaled by `scale`; NaN for one that can overlap nothing. */
+PK_INLINE vxy vbox_reach(vbox box, bool by_volume, float scale) {
     vf least = by_volume ? vf_min(vf_min(box.dx, box.dy), box.dz) : vf_min(box.dx, box.dy);
-    vf half = vf_select(vf_gt(least, vf_splat(0)), vf_splat(0.5F), vf_splat(NAN));
+    vf half = vf_select(vf_gt(least, vf_splat(0)), vf_splat(0.5F * scale), vf_splat(NAN));
     return pk_turned_reach((vxy){box.dx * half, box.dy * half}, box.cos, box.sin);
 }
 

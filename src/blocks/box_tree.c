@@ -62,7 +62,8 @@ PK_INLINE vcandidate load_candidates(const pk_box_tree *tree, const pk_piece *pi
     c.takes_part = vbox_is_valid(c.box) & vi_lt(vi_load_first(tree->best_ranks + item, left),
                                                 vi_splat((int32_t)from->most));
     c.reach = from->by_distance ? (vxy){vf_splat(from->reach), vf_splat(from->reach)}
-                                : vbox_reach(c.box, from->by_volume);
+                                : vbox_reach(c.box, from->by_volume,
+                                             *from->first_needle == PK_NO_FAULT ? from->core : 1);
     vf spoiler = vf_select(c.takes_part, vf_splat(from->keeps_all ? NAN : 0), vf_splat(NAN));
     c.reach = (vxy){c.reach.x + spoiler, c.reach.y + spoiler};
     if (from->labels) {

@@ -21,6 +21,8 @@ typedef struct pk_candidates {
     bool by_volume, by_distance;
     bool keeps_all; /* no box can suppress another */
     float reach;    /* by distance, it replaces each box's own */
+    float core;     /* by IoU, bounds need cover only this share of each box's size... */
+    const int64_t *first_needle; /* ...if this is PK_NO_FAULT */
 } pk_candidates;
 
 typedef struct pk_box_tree {

@@ -23,7 +23,7 @@ PK_PHASE void record_boxes(const matrix *job, pk_span span) {
                     vbox_read(&table->source, pk_row(&table->source, piece.cloud, row), left);
                 pk_record_boxes(table, &piece, row, box);
                 vbounds_store_first(job->bounds[side], piece.first + row,
-                                    vbounds_around(box, vbox_reach(box, job->rule.by_volume)),
+                                    vbounds_around(box, vbox_reach(box, job->rule.by_volume, 1)),
                                     left);
             }
         }

@@ -6,6 +6,7 @@ typedef struct ranking {
     pk_view scores;
     bool ignores_yaw;
     void *keys; /* as wide as the scores need; they ascend from the best box to invalid ones */
+    int64_t *first_needle;
 } ranking;
 
 /* Stores the keys of float64 scores, and returns which scores are numbers. */
@@ -40,6 +41,12 @@ PK_INLINE vm store_keys(const ranking *job, const pk_piece *piece, int64_t row, 
     return valid;
 }
 
+/* A box too thin for the promised accuracy of IoU. */
+PK_INLINE vm vbox_is_needle(vbox box) {
+    const vf shorter = vf_min(box.dx, box.dy);
+    return vf_gt(shorter, vf_splat(0)) & vf_gt(vf_max(box.dx, box.dy), shorter * 100);
+}
+
 /* A box with a NaN score is recorded as invalid. */
 PK_PHASE void record_and_score(const ranking *job, pk_span span) {
     const pk_view *view = &job->boxes.source;
@@ -48,6 +55,8 @@ PK_PHASE void record_and_score(const ranking *job, pk_span span) {
             vbox box = vbox_read(view, pk_row(view, piece.cloud, row), piece.end - row);
             box.x =
                 vf_select(store_keys(job, &piece, row, vbox_is_valid(box)), box.x, vf_splat(NAN));
+            if (vm_any(vbox_is_needle(box)))
+                pk_atomic_min(job->first_needle, piece.first + row);
             if (job->ignores_yaw) {
                 box.cos = vf_splat(1);
                 box.sin = vf_splat(0);
@@ -96,6 +105,11 @@ static float reach_for_distance(float distance) {
     return distance * distance == INFINITY ? INFINITY : 0.5F * distance + 0x1p-70F;
 }
 
+/* If two boxes have an IoU above t, they share more than t of each one's area, and so the middle of
+ * what they share lies in both boxes even when those shrink to 1 - t of their size. The rest is a
+ * margin for rounding. */
+static float core_for_iou(float threshold) { return threshold > 0.01F ? 1.01F - threshold : 1; }
+
 typedef struct label_check {
     pk_view labels; /* bound, if they are int64 */
     int64_t *fault; /* the first row whose label does not fit */
@@ -114,12 +128,12 @@ PK_PHASE void find_wide_label(const label_check *job, pk_span span) {
 
 /* int64 labels saturate on their way to int32, which could merge two classes. */
 static bool check_labels(pk_context *ctx, const label_check *job) {
-    int64_t row = INT64_MAX;
-    if (!pk_is_given(&job->labels) || !pk_upload(ctx, job->fault, &row, sizeof row))
+    if (!pk_is_given(&job->labels) || !pk_clear_fault(ctx, job->fault))
         return ctx->status == PK_OK;
     PK_LAUNCH(ctx, find_wide_label, job, pk_total_rows(&job->labels), 0.5);
-    return pk_download(ctx, &row, job->fault, sizeof row) &&
-           PK_REQUIRE(ctx, row == INT64_MAX,
+    const int64_t row = pk_first_fault(ctx, job->fault);
+    return ctx->status == PK_OK &&
+           PK_REQUIRE(ctx, row == PK_NO_FAULT,
                       "labels has a value outside int32's range in row %" PRId64, row);
 }
 
@@ -152,6 +166,7 @@ PK_OPERATOR(pk_nms, (ctx, boxes, scores, labels, threshold, options, kept, count
         candidates->reach = reach_for_distance(threshold);
     else
         candidates->keeps_all = threshold == 1;
+    candidates->core = core_for_iou(threshold);
     ranking rank = {.ignores_yaw = chosen.measure == PK_NMS_BEV_WITHOUT_YAW};
     pk_sorter sorter;
     label_check wide = {0};
@@ -162,6 +177,7 @@ PK_OPERATOR(pk_nms, (ctx, boxes, scores, labels, threshold, options, kept, count
         }
         rank.boxes = candidates->boxes =
             pk_reserve_box_table(ctx, &boxes, boxes.type == PK_FLOAT64);
+        candidates->first_needle = rank.first_needle = pk_reserve(ctx, 1, sizeof(int64_t));
         rank.scores = pk_bind(ctx, &scores, PK_READ);
         rank.keys = pk_reserve(ctx, rank.boxes.batch.total, sizeof(uint64_t));
         sorter = pk_reserve_sorter(ctx, rank.boxes.batch, scores.type == PK_FLOAT64 ? 8 : 4);
@@ -171,7 +187,7 @@ PK_OPERATOR(pk_nms, (ctx, boxes, scores, labels, threshold, options, kept, count
         job.kept = pk_bind(ctx, &kept, PK_UPDATE);
         job.counts = pk_bind_dense(ctx, &counts, PK_INT32, PK_WRITE).data;
     } while (pk_reserve_again(ctx));
-    if (!pk_start(ctx) || !check_labels(ctx, &wide))
+    if (!pk_start(ctx) || !check_labels(ctx, &wide) || !pk_clear_fault(ctx, rank.first_needle))
         return ctx->status;
 
     PK_LAUNCH(ctx, record_and_score, &rank, rank.boxes.batch.total, 4);
