@@ -40,17 +40,17 @@ PK_INLINE void pk_atomic_min(int64_t *target, int64_t value) {
     }
 }
 
-/* A word of scratch in which a phase notes, by pk_atomic_min(), the first item that is at fault. */
+/* In ctx->fault a phase notes, by pk_atomic_min(), the first item that is at fault. */
 #define PK_NO_FAULT INT64_MAX
 
-static inline bool pk_clear_fault(pk_context *ctx, int64_t *fault) {
-    return pk_upload(ctx, fault, &(int64_t){PK_NO_FAULT}, sizeof *fault);
+static inline bool pk_clear_fault(pk_context *ctx) {
+    return pk_upload(ctx, ctx->fault, &(int64_t){PK_NO_FAULT}, sizeof *ctx->fault);
 }
 
 /* PK_NO_FAULT too if the call has failed. */
-static inline int64_t pk_first_fault(pk_context *ctx, const int64_t *fault) {
+static inline int64_t pk_first_fault(pk_context *ctx) {
     int64_t item = PK_NO_FAULT;
-    return pk_download(ctx, &item, fault, sizeof item) ? item : PK_NO_FAULT;
+    return pk_download(ctx, &item, ctx->fault, sizeof item) ? item : PK_NO_FAULT;
 }
 
 PK_INLINE void pk_atomic_or(uint32_t *target, uint32_t bits) {

@@ -33,9 +33,9 @@ PK_PHASE void find_bad_index(const index_check *job, pk_span span) {
 
 bool pk_check_indices(pk_context *ctx, const char *name, const pk_view *indices, pk_batch source) {
     index_check job = {indices->data, pk_batch_of(indices), source, indices->channels, ctx->fault};
-    if (!pk_clear_fault(ctx, job.fault))
+    if (!pk_clear_fault(ctx))
         return false;
     PK_LAUNCH(ctx, find_bad_index, &job, pk_element_count(indices), 0.05);
-    const int64_t slot = pk_first_fault(ctx, job.fault);
+    const int64_t slot = pk_first_fault(ctx);
     return slot == PK_NO_FAULT ? ctx->status == PK_OK : pk_refuse_index(ctx, name, indices, slot);
 }

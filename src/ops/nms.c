@@ -111,7 +111,7 @@ static float reach_for_distance(float distance) {
 static float core_for_iou(float threshold) { return threshold > 0.01F ? 1.01F - threshold : 1; }
 
 typedef struct label_check {
-    pk_view labels; /* bound, if they are int64 */
+    pk_view labels; /* bound, and int64 */
     int64_t *fault; /* the first row whose label does not fit */
 } label_check;
 
@@ -127,11 +127,12 @@ PK_PHASE void find_wide_label(const label_check *job, pk_span span) {
 }
 
 /* int64 labels saturate on their way to int32, which could merge two classes. */
-static bool check_labels(pk_context *ctx, const label_check *job) {
-    if (!pk_is_given(&job->labels) || !pk_clear_fault(ctx, job->fault))
+static bool check_labels(pk_context *ctx, const pk_view *wide_labels) {
+    const label_check job = {*wide_labels, ctx->fault};
+    if (!pk_is_given(wide_labels) || !pk_clear_fault(ctx))
         return ctx->status == PK_OK;
-    PK_LAUNCH(ctx, find_wide_label, job, pk_total_rows(&job->labels), 0.5);
-    const int64_t row = pk_first_fault(ctx, job->fault);
+    PK_LAUNCH(ctx, find_wide_label, &job, pk_total_rows(wide_labels), 0.5);
+    const int64_t row = pk_first_fault(ctx);
     return ctx->status == PK_OK &&
            PK_REQUIRE(ctx, row == PK_NO_FAULT,
                       "labels has a value outside int32's range in row %" PRId64, row);
@@ -169,15 +170,13 @@ PK_OPERATOR(pk_nms, (ctx, boxes, scores, labels, threshold, options, kept, count
     candidates->core = core_for_iou(threshold);
     ranking rank = {.ignores_yaw = chosen.measure == PK_NMS_BEV_WITHOUT_YAW};
     pk_sorter sorter;
-    label_check wide = {0};
+    pk_view wide_labels = pk_none();
     do {
-        if (labels.type == PK_INT64) {
-            wide.labels = pk_bind(ctx, &labels, PK_READ);
-            wide.fault = ctx->fault;
-        }
+        if (labels.type == PK_INT64)
+            wide_labels = pk_bind(ctx, &labels, PK_READ);
         rank.boxes = candidates->boxes =
             pk_reserve_box_table(ctx, &boxes, boxes.type == PK_FLOAT64);
-        candidates->first_needle = rank.first_needle = pk_reserve(ctx, 1, sizeof(int64_t));
+        candidates->first_needle = rank.first_needle = ctx->fault;
         rank.scores = pk_bind(ctx, &scores, PK_READ);
         rank.keys = pk_reserve(ctx, rank.boxes.batch.total, sizeof(uint64_t));
         sorter = pk_reserve_sorter(ctx, rank.boxes.batch, scores.type == PK_FLOAT64 ? 8 : 4);
@@ -187,7 +186,7 @@ PK_OPERATOR(pk_nms, (ctx, boxes, scores, labels, threshold, options, kept, count
         job.kept = pk_bind(ctx, &kept, PK_UPDATE);
         job.counts = pk_bind_dense(ctx, &counts, PK_INT32, PK_WRITE).data;
     } while (pk_reserve_again(ctx));
-    if (!pk_start(ctx) || !check_labels(ctx, &wide) || !pk_clear_fault(ctx, rank.first_needle))
+    if (!pk_start(ctx) || !check_labels(ctx, &wide_labels) || !pk_clear_fault(ctx))
         return ctx->status;
 
     PK_LAUNCH(ctx, record_and_score, &rank, rank.boxes.batch.total, 4);
