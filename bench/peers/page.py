@@ -46,7 +46,9 @@ def allowances(results: Results) -> str:
                 found[peer.name, row.operator, peer.reason, peer.allowed].append(peer.difference)
     rows = (
         (name, f"`{operator}`", reason, f"{allowed:.2%}", f"{max(shares):.2%}")
-        for (name, operator, reason, allowed), shares in sorted(found.items())
+        for (name, operator, reason, allowed), shares in sorted(
+            found.items(), key=lambda item: item[0][1::-1]
+        )
     )
     return table(("Peer", "Operator", "Why it may differ", "Allowed", "Most found"), rows)
 

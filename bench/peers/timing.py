@@ -4,11 +4,13 @@ import gc
 import resource
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from statistics import median
 from time import perf_counter
 from typing import Any
 
 ROUNDS = 7
+TRIES_FOR_A_CLEAN_CALL = 3
 WARM_UP_CALLS = 8  # it takes about six to win the last-level cache back from another contender
 
 # In seconds.
@@ -51,10 +53,10 @@ class Contender:
         for _ in range(min(WARM_UP_CALLS, int(WARM_UP / self.fastest))):
             self.call()
         end = perf_counter() + TURN
-        while True:
+        for calls in count(1):
             seconds, samples = self._timed()[1:]
             samples.append(seconds)
-            if perf_counter() > end:
+            if perf_counter() > end and (self.clean or calls >= TRIES_FOR_A_CLEAN_CALL):
                 break
 
     @property

@@ -16,7 +16,7 @@ FOOTPRINT = [0, 1, 3, 4, 6]
 SAME_IOU = Check(
     partial(unequal, tolerance=1e-3), 0.001, "its IoU errs where edges nearly coincide"
 )
-KEPT = "its IoU errs where edges nearly coincide, which changes a few decisions"
+KEPT = "its IoU differs in the last digits, which can decide a case at the threshold"
 
 
 def in_degrees(boxes: Array) -> Array:
@@ -96,11 +96,7 @@ def box_overlap(rows: int, columns: int, objects: int, dtype: Any = np.float32) 
             for name, form in forms.items()
         }
 
-    from_distances = Check(
-        lambda ours, theirs: SAME_IOU.difference(ours, 1 - theirs),
-        SAME_IOU.allowed,
-        SAME_IOU.reason,
-    )
+    from_distances = Check(lambda ours, theirs: SAME_IOU.difference(ours, 1 - theirs))
     return Job(
         partial(pk.box_overlap, first, second),
         [mmcv_iou(first, second, False), Peer("powerboxes", "", powerboxes, from_distances)],
@@ -180,7 +176,7 @@ def nms(
     ours = partial(pk.nms, boxes.array, scores.array, threshold)
     return Job(
         partial(ours, measure="bev_without_yaw" if upright else "bev"),
-        peers(clouds, threshold, Check(difference, 0.01, KEPT)),
+        peers(clouds, threshold, Check(difference, 0.002, KEPT)),
     )
 
 

@@ -15,7 +15,7 @@ from peers.rows.search import coordinates
 from peers.targets import beat
 
 TIES = "it breaks ties and rounds distances differently, which changes some later picks"
-SAME_PICKS = Check(unshared, 0.05, TIES)
+SAME_PICKS = Check(unshared, 0.02, TIES)
 
 
 def farthest_point_sample(name: str, count: int, dtype: Any = np.float32) -> Job:

@@ -49,13 +49,24 @@ class VoxelGrid:
         )
 
     @property
+    def size(self) -> tuple[float, ...]:
+        return self._parameters[1:4]
+
+    @property
+    def bounds(self) -> tuple[float, ...]:
+        return self._parameters[4:]
+
+    @property
+    def order(self) -> Literal["xyz", "zyx"]:
+        return "zyx" if self._parameters[0] else "xyz"
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """The number of cells along x, y and z, whatever the order."""
         return measure_grid(self._parameters)[:3]
 
     def __repr__(self) -> str:
-        order = "zyx" if self._parameters[0] else "xyz"
-        return f"VoxelGrid({self._parameters[1:4]}, {self._parameters[4:]}, {order!r})"
+        return f"VoxelGrid({self.size}, {self.bounds}, {self.order!r})"
 
 
 def grid_parameters(grid: VoxelGrid) -> tuple[float, ...]:

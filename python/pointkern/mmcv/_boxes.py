@@ -103,10 +103,10 @@ def box_iou_rotated(
     first, second = solid(bboxes1, "bboxes1", clockwise), solid(bboxes2, "bboxes2", clockwise)
     measure: OverlapMeasure = "over_first" if choice(mode, "mode", {"iou": 0, "iof": 1}) else "iou"
     if aligned:
-        return ops.box_overlap_pairs(first.detach(), second.detach(), measure=measure).to(
-            first.dtype
-        )
-    return ops.box_overlap(first, second, measure=measure).to(first.dtype)
+        overlaps = ops.box_overlap_pairs(first.detach(), second.detach(), measure=measure)
+    else:
+        overlaps = ops.box_overlap(first, second, measure=measure)
+    return overlaps.to(first.dtype)
 
 
 def diff_iou_rotated_2d(box1: Tensor, box2: Tensor) -> Tensor:

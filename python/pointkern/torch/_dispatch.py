@@ -2,6 +2,7 @@
 
 Tracers such as torch.compile see one opaque operator, which is told the shapes of its outputs.
 Eager calls avoid it, because PyTorch's dispatcher costs several times what the rest of a call does.
+Their loops are written out, because comprehensions are slower before Python 3.12.
 """
 
 from collections.abc import Sequence
@@ -81,7 +82,6 @@ def run_directly(
     offsets: Any,
     second_offsets: Any,
 ) -> list[Any]:
-    # Plain loops, because they are faster than comprehensions before Python 3.12.
     sources: tuple[Any, ...] = ()
     targets: tuple[Any, ...] = ()
     results = list(_core.allocate(outputs, small_output, large_output))
@@ -106,7 +106,9 @@ def run_directly(
 
 def remember(ctx: Any, call: tuple[Any, ...], inputs: Sequence[Any]) -> None:
     name, layout, results, parameters, offsets, second_offsets = call
-    wanted = [t.shape if t is not None and t.requires_grad else None for t in inputs]
+    wanted = []
+    for tensor in inputs:
+        wanted.append(tensor.shape if tensor is not None and tensor.requires_grad else None)
     ctx.call = name, layout, parameters, wanted
     ctx.save_for_backward(offsets, second_offsets, *GRADIENTS[name].keep(inputs, results))
 

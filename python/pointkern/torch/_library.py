@@ -10,7 +10,6 @@ from torch import Tensor
 from pointkern import _numpy
 from pointkern._arguments import FLOATS, INTEGERS, NUMBERS, Kind, shape_error
 from pointkern._operators import Operators
-from pointkern._operators.library import Outputs
 from pointkern._operators.voxels import measure_grid
 from pointkern.torch._dispatch import run
 
@@ -101,17 +100,7 @@ class TorchOperators(Operators[Tensor]):
             return [tensor[:rows] for tensor in lists]
         return [tensor.resize_(rows, *tensor.shape[1:]) for tensor in lists]  # faster than a slice
 
-    def _run(
-        self,
-        name: str,
-        layout: str,
-        inputs: tuple[Any, ...],
-        outputs: Outputs,
-        parameters: tuple[float, ...] = (),
-        offsets: Any = None,
-        second_offsets: Any = None,
-    ) -> Sequence[Any]:
-        return run(name, layout, inputs, outputs, parameters, offsets, second_offsets)
+    _run: Any = staticmethod(run)
 
 
 on_tensors = TorchOperators()

@@ -142,6 +142,7 @@ def test_channels_first(case):
 @pytest.mark.parametrize(("order", "key", "cell"), [("xyz", 19, [1, 1, 3]), ("zyx", 21, [3, 1, 1])])
 def test_voxel_keys(order, key, cell):
     grid = pk.VoxelGrid((1, 2, 3), (10, 20, 30, 12, 26, 42), order)
+    assert (grid.size, grid.bounds, grid.order) == ((1, 2, 3), (10, 20, 30, 12, 26, 42), order)
     assert grid.shape == (2, 3, 4)
     keys = pk.voxel_keys([[11.5, 23, 40], [0, 0, 0]], grid)
     assert (keys.tolist(), keys.dtype) == ([key, -1], np.int32)
