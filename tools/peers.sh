@@ -35,6 +35,7 @@ install_peers() {
         python=$(recent_python)
         "$python" -m venv --clear "$folder"
     fi
+    export PIP_ROOT_USER_ACTION=ignore # it takes a conda environment for the system's
     local pip=("$folder/bin/python" -m pip install --quiet --disable-pip-version-check)
     quietly "${pip[@]}" numpy
     for package in "${PYPI_PEERS[@]}"; do
