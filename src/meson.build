@@ -87,6 +87,10 @@ foreach name, flags : flags_by_family.get(host_machine.cpu_family(), {'portable'
 endforeach
 assert(cpu_backends != {}, 'None of the chosen backends suits this processor family')
 
+if 'avx2' in cpu_backends
+  core_sources += files('../simd/avx2.c')
+endif
+
 config = configuration_data({
   'version': meson.project_version(),
   'offload_target': offload_target,

@@ -5,7 +5,7 @@
 #define WIDE 4 /* groups of channels */
 
 /* Results for an output whose channels are apart wait in a tile of this size. */
-#define TILE_BYTES (WIDE * 4 * (PK_LANES > 8 ? PK_LANES : 8))
+#define TILE_BYTES (WIDE * 4 * ((PK_LANES + 7) / 8 * 8))
 #define TILE_SLOTS ((32 << 10) / TILE_BYTES)
 
 pk_segments pk_reserve_segments(pk_context *ctx, const pk_view *from, pk_fold fold,
