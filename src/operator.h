@@ -33,7 +33,4 @@
 #define PK_ENTRY_POINT(name, arguments, parameters)
 #endif
 
-/* The caller's options, or the defaults for NULL. */
-#define PK_OPTIONS(options) ((options) ? *(options) : (__typeof__(*(options))){0})
-
 #endif

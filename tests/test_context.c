@@ -146,3 +146,42 @@ Test(context, an_input_may_repeat_one_row) {
         cr_assert(found[39][0] == 0 && found[39][1] == 1);
     }
 }
+
+Test(context, every_struct_that_may_grow_refuses_a_reserved_field_that_is_not_zero) {
+    const float ones[7] = {1, 1, 1, 1, 1, 1, 1};
+    float floats[7] = {0};
+    int32_t words[2] = {7, 7};
+    const pk_view box = pk_boxes(ones, 1, PK_Z_CENTER), none = pk_none();
+    const pk_view index = pk_array(words, PK_INT32, 1, 1),
+                  count = pk_array(words + 1, PK_INT32, 1, 1);
+    const pk_view value = pk_array(floats, PK_FLOAT32, 1, 1),
+                  point = pk_array(ones, PK_FLOAT32, 1, 3);
+    const pk_view slot = pk_array(floats, PK_FLOAT32, 1, 3);
+    const pk_voxel_grid grid = {.size = {1, 1, 1}, .max = {2, 2, 2}};
+    pk_voxel_grid grown_grid = grid;
+    pk_group_scale scale = {.radius = 1, .k = 1, .grouped = slot}, grown_scale = scale;
+    grown_grid.reserved[0] = grown_scale.reserved[1] = 1;
+#define GROWN(type, ...) (&(type){.reserved[3] = 1, __VA_ARGS__})
+    expect_no_context(*GROWN(pk_context_options), PK_ERROR_ARGUMENT, "reserved");
+    FOR_EACH_CONTEXT (ctx) {
+#define REFUSES(name, ...) expect_error(ctx, name(ctx, __VA_ARGS__), "reserved")
+        REFUSES(pk_ball_query, point, point, 1, 1, GROWN(pk_ball_query_options), index, none);
+        REFUSES(pk_nearest_neighbors, point, point, 1, GROWN(pk_nearest_neighbors_options), index,
+                none);
+        REFUSES(pk_farthest_point_sample, point, GROWN(pk_sample_options), index);
+        REFUSES(pk_query_and_group, point, point, none, GROWN(pk_query_and_group_options), &scale,
+                1);
+        REFUSES(pk_query_and_group, point, point, none, NULL, &grown_scale, 1);
+        REFUSES(pk_box_overlap, box, box, GROWN(pk_overlap_options), value);
+        REFUSES(pk_box_overlap_pairs, box, box, GROWN(pk_overlap_options), value);
+        REFUSES(pk_nms, box, none, none, 0.5F, GROWN(pk_nms_options), index, count);
+        REFUSES(pk_roi_point_pool, point, none, box, 1, GROWN(pk_roi_point_pool_options), slot,
+                none, none);
+        REFUSES(pk_roi_aware_pool, point, point, box, (int64_t[]){1, 1, 1}, PK_REDUCE_SUM,
+                GROWN(pk_roi_aware_pool_options), slot, none);
+        REFUSES(pk_voxel_keys, point, &grown_grid, index);
+        REFUSES(pk_unique_voxels, count, GROWN(pk_unique_voxels_outputs, .order = index));
+        REFUSES(pk_voxelize, point, &grid, 1, 1, GROWN(pk_voxelize_outputs, .voxel_counts = count));
+    }
+    cr_assert(words[0] == 7 && words[1] == 7 && floats[0] == 0);
+}

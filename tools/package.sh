@@ -4,9 +4,12 @@ expect_example_output() {
     [[ $("$@") == "near point 0: 0 and 2" ]] || fail "$1 did not print what the README says"
 }
 
-stripped_kilobytes() {
+# check_size LIBRARY KILOBYTES WHAT
+check_size() {
     strip -o stripped "$1"
-    echo $(($(stat -c %s stripped) / 1000))
+    local size=$(($(stat -c %s stripped) / 1000))
+    ((size < $2)) || fail "$3 takes $size KB stripped; the limit is $2"
+    say "$3: $size KB stripped"
 }
 
 check_installation() {
@@ -19,10 +22,7 @@ check_installation() {
     echo '#include <pointkern/pointkern.h>' >header.c
     cc -std=c11 -Wall -Wextra -Wpedantic -Werror "-I$1/include" -fsyntax-only header.c
     c++ -std=c++17 -Wall -Wextra -Wpedantic -Werror "-I$1/include" -fsyntax-only -x c++ header.c
-    local size
-    size=$(stripped_kilobytes "$library")
-    ((size < 1500)) || fail "stripped, the library takes $size KB; the limit is 1500"
-    say "all backends: $size KB stripped"
+    check_size "$library" 1500 "the library with all backends"
 }
 
 use_pkg_config() {
@@ -55,22 +55,23 @@ use_wrap() {
         "$1" >subprojects/pointkern.wrap
     echo "project('user', 'c')
 executable('user', 'main.c', dependencies: dependency('pointkern'))" >meson.build
-    quietly meson setup by-wrap --force-fallback-for pointkern -Dpointkern:backends=portable
+    quietly meson setup by-wrap --buildtype release --force-fallback-for pointkern \
+        "-Dpointkern:backends=$(widest_backend)"
     quietly ninja -C by-wrap
     expect_example_output by-wrap/user
+    check_size by-wrap/subprojects/pointkern/src/libpointkern.so 500 "$(widest_backend) alone"
 }
 
-# As a small system would build it: one backend, -O2 and no OpenMP.
+# Without OpenMP; and with one backend at -O1, which builds quickly.
 use_archive() {
     quietly meson setup to-dist "$1" -Dbenchmarks=disabled
     quietly meson dist -C to-dist --no-tests --formats gztar
     tar xf to-dist/meson-dist/*.tar.gz
     quietly meson setup by-archive pointkern-[0-9]* "-Dbackends=$(widest_backend)" \
-        -Doptimization=2 -Dopenmp=false -Dbenchmarks=disabled
+        -Doptimization=1 -Dopenmp=false -Dbenchmarks=disabled
     PK_TEST_QUICK=1 quietly meson test -C by-archive --print-errorlogs
     expect_example_output by-archive/examples/readme_program
     say "the tests pass without OpenMP"
-    say "$(widest_backend) alone, at -O2: $(stripped_kilobytes by-archive/src/libpointkern.so) KB stripped"
 }
 
 # Runs the manual's shell blocks where a user's files would be. The commands that take minutes are

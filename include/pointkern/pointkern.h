@@ -1,7 +1,7 @@
 /* pointkern: the operators inside LiDAR and point-cloud networks.
  *
  * Arguments come in one order: context, inputs, parameters, options, outputs. `options` may be
- * NULL, and zero is the default of each of its fields; leave `reserved` zero. Callers own all
+ * NULL, and zero is the default of each of its fields; `reserved` must be zero. Callers own all
  * outputs, which must not overlap each other or an input.
  *
  * These rules hold for every operator:

@@ -4,7 +4,7 @@
 
 bool pk_describe_box_cells(pk_context *ctx, const int64_t along[3], pk_reduction reduction,
                            const pk_roi_aware_pool_options *options, pk_box_cells *cells) {
-    const int64_t cap = options ? options->points_per_cell : 0;
+    const int64_t cap = PK_OPTIONS(ctx, options).points_per_cell;
     *cells = (pk_box_cells){.each = 1, .cap = cap ? cap : INT32_MAX};
     if (!PK_REQUIRE(ctx, along, "cells is NULL"))
         return false;

@@ -38,7 +38,7 @@ PK_INLINE int64_t pk_member_slots(const pk_members *members) {
 /* Numbered by pk_first_block(). */
 static inline int64_t pk_member_tiles(const pk_members *members) {
     const pk_batch *points = &members->regions.point_batch;
-    return points->total / PK_TILE_POINTS + points->clouds;
+    return pk_all_blocks(points, PK_TILE_POINTS);
 }
 
 /* An odd count keeps a box's vectors from competing for the same cache sets. */

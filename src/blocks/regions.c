@@ -10,9 +10,7 @@ bool pk_check_regions(pk_context *ctx, pk_view *points, pk_view *boxes) {
            pk_check_same_clouds(ctx, "boxes", boxes, "points", points);
 }
 
-static int64_t word_count(const pk_batch *boxes) {
-    return boxes->total / PK_WORD_BITS + boxes->clouds;
-}
+static int64_t word_count(const pk_batch *boxes) { return pk_all_blocks(boxes, PK_WORD_BITS); }
 
 pk_regions pk_reserve_regions(pk_context *ctx, const pk_view *points, const pk_view *boxes) {
     pk_regions all = {.points = pk_bind(ctx, points, PK_READ)};

@@ -32,7 +32,7 @@ static bool describe_axis(pk_context *ctx, const pk_voxel_grid *grid, int axis,
 }
 
 bool pk_describe_voxel_space(pk_context *ctx, const pk_voxel_grid *grid, pk_voxel_space *space) {
-    if (!PK_REQUIRE(ctx, grid, "grid is NULL") ||
+    if (!PK_REQUIRE(ctx, grid, "grid is NULL") || !pk_check_reserved(ctx, "grid", grid->reserved) ||
         !PK_REQUIRE(ctx, grid->order == PK_ORDER_XYZ || grid->order == PK_ORDER_ZYX,
                     "the grid's order must be PK_ORDER_XYZ or PK_ORDER_ZYX") ||
         !describe_axis(ctx, grid, 0, space) || !describe_axis(ctx, grid, 1, space) ||

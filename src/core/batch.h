@@ -73,7 +73,7 @@ static inline int64_t pk_largest_cloud(const pk_view *view) {
 }
 
 /* Numbers the blocks of `size` rows so that each cloud starts a new one. A cloud's last number may
- * have no rows. */
+ * have no rows. `cloud` may equal batch->clouds. */
 PK_INLINE int64_t pk_first_block(const pk_batch *batch, int64_t cloud, int64_t size) {
     return pk_first_item(batch, cloud) / size + cloud;
 }

@@ -154,6 +154,11 @@ bool pk_check_row_per_cloud(pk_context *ctx, const char *name, const pk_view *vi
                       name, pk_total_rows(view), other->clouds, other_name);
 }
 
+bool pk_check_reserved(pk_context *ctx, const char *name, const int64_t reserved[4]) {
+    return PK_REQUIRE(ctx, !(reserved[0] | reserved[1] | reserved[2] | reserved[3]),
+                      "the reserved field of %s must be zero; initialize the whole struct", name);
+}
+
 bool pk_check_positive(pk_context *ctx, const char *name, double value) {
     return PK_REQUIRE(ctx, value > 0, "%s must be positive, not %g", name, value);
 }

@@ -51,6 +51,15 @@ bool pk_check_same_rows(pk_context *ctx, const char *name, pk_view *view, const 
 bool pk_check_row_per_cloud(pk_context *ctx, const char *name, const pk_view *view,
                             const char *other_name, const pk_view *other);
 
+/* A later version's options live there, and must not be ignored in silence. */
+bool pk_check_reserved(pk_context *ctx, const char *name, const int64_t reserved[4]);
+
+/* The caller's options; or the defaults, for NULL or once they have failed the call. */
+#define PK_OPTIONS(ctx, options)                                                                   \
+    ((options) && pk_check_reserved(ctx, #options, (options)->reserved)                            \
+         ? *(options)                                                                              \
+         : (__typeof__(*(options))){0})
+
 bool pk_check_positive(pk_context *ctx, const char *name, double value);
 
 /* From 1 to 2^31 - 1. */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "config.h"
+#include "core/check.h"
 #include "core/device.h"
 #include "core/scratch.h"
 #include "core/team.h"
@@ -74,6 +75,8 @@ static void heap_release(void *user, void *memory) {
 
 static bool apply_options(pk_context *ctx, const pk_context_options *options) {
     bool gpu = options->backend == PK_BACKEND_GPU;
+    if (!pk_check_reserved(ctx, "options", options->reserved))
+        return false;
     if (options->threads < 0 || options->threads > PK_MAX_THREADS)
         return pk_fail(ctx, PK_ERROR_ARGUMENT, "threads must be from 0 to %d, not %d",
                        PK_MAX_THREADS, options->threads);

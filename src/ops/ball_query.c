@@ -4,7 +4,7 @@
 PK_OPERATOR(pk_ball_query, (ctx, points, queries, radius, k, options, indices, counts),
             (pk_context * ctx, pk_view points, pk_view queries, float radius, int64_t k,
              const pk_ball_query_options *options, pk_view indices, pk_view counts)) {
-    const pk_ball_query_options chosen = PK_OPTIONS(options);
+    const pk_ball_query_options chosen = PK_OPTIONS(ctx, options);
     pk_ball ball;
     if (!pk_check_points(ctx, "points", &points) || !pk_check_points(ctx, "queries", &queries) ||
         !pk_check_same_clouds(ctx, "queries", &queries, "points", &points) ||

@@ -24,7 +24,7 @@ PK_OPERATOR(pk_box_overlap_pairs, (ctx, first, second, options, overlaps),
             (pk_context * ctx, pk_view first, pk_view second, const pk_overlap_options *options,
              pk_view overlaps)) {
     pairing job;
-    if (!pk_describe_overlap(ctx, &first, &second, PK_OPTIONS(options), &job.rule) ||
+    if (!pk_describe_overlap(ctx, &first, &second, PK_OPTIONS(ctx, options), &job.rule) ||
         !pk_check_same_rows(ctx, "second", &second, "first", &first) ||
         !pk_check_view(ctx, "overlaps", &overlaps, PK_OUTPUT | PK_FLOATS, 1) ||
         !pk_check_same_rows(ctx, "overlaps", &overlaps, "first", &first))

@@ -172,7 +172,7 @@ PK_OPERATOR(pk_box_overlap_pairs_gradient,
              const pk_overlap_options *options, pk_view first_gradients,
              pk_view second_gradients)) {
     differentiation job;
-    if (!pk_describe_overlap(ctx, &first, &second, PK_OPTIONS(options), &job.rule) ||
+    if (!pk_describe_overlap(ctx, &first, &second, PK_OPTIONS(ctx, options), &job.rule) ||
         !pk_check_same_rows(ctx, "second", &second, "first", &first) ||
         !pk_check_view(ctx, "overlap_gradients", &overlap_gradients, PK_FLOATS, 1) ||
         !pk_check_same_rows(ctx, "overlap_gradients", &overlap_gradients, "first", &first) ||

@@ -51,7 +51,7 @@ PK_PHASE void fill_tiles(const tiling *job, pk_span span) {
 static pk_status sample(pk_context *ctx, pk_measure measure, const char *name,
                         const pk_view *source, const pk_sample_options *options,
                         const pk_view *indices) {
-    const pk_sample_options chosen = PK_OPTIONS(options);
+    const pk_sample_options chosen = PK_OPTIONS(ctx, options);
     if (!pk_check_view(ctx, "starts", &chosen.starts, PK_INTEGERS | PK_OPTIONAL, 1) ||
         !pk_check_row_per_cloud(ctx, "starts", &chosen.starts, name, source) ||
         !pk_check_origin(ctx, chosen.origin) ||

@@ -235,7 +235,7 @@ PK_OPERATOR(pk_nearest_neighbors, (ctx, points, queries, k, options, indices, sq
             (pk_context * ctx, pk_view points, pk_view queries, int64_t k,
              const pk_nearest_neighbors_options *options, pk_view indices,
              pk_view squared_distances)) {
-    const pk_nearest_neighbors_options chosen = PK_OPTIONS(options);
+    const pk_nearest_neighbors_options chosen = PK_OPTIONS(ctx, options);
     if (!pk_check_points(ctx, "points", &points) || !pk_check_points(ctx, "queries", &queries) ||
         !pk_check_same_clouds(ctx, "queries", &queries, "points", &points) ||
         !pk_check_count(ctx, "k", k) ||

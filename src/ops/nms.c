@@ -141,7 +141,7 @@ static bool check_labels(pk_context *ctx, const pk_view *wide_labels) {
 PK_OPERATOR(pk_nms, (ctx, boxes, scores, labels, threshold, options, kept, counts),
             (pk_context * ctx, pk_view boxes, pk_view scores, pk_view labels, float threshold,
              const pk_nms_options *options, pk_view kept, pk_view counts)) {
-    const pk_nms_options chosen = PK_OPTIONS(options);
+    const pk_nms_options chosen = PK_OPTIONS(ctx, options);
     const bool by_volume = chosen.measure == PK_NMS_VOLUME;
     const bool by_distance = chosen.measure == PK_NMS_CENTER_DISTANCE;
     const int64_t most_kept = pk_min(cap_of(chosen.max_kept), cap_of(chosen.max_candidates));

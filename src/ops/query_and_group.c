@@ -99,7 +99,8 @@ static bool check_scale(pk_context *ctx, scale_plan *plan, const pk_view *querie
                                         .dilated = scale->dilated,
                                         .pad_with_none = scale->pad_with_none};
     const unsigned optional_integers = PK_OUTPUT | PK_INTEGERS | PK_OPTIONAL;
-    return pk_describe_ball(ctx, scale->radius, scale->k, &ring, &plan->ball) &&
+    return pk_check_reserved(ctx, "a scale", scale->reserved) &&
+           pk_describe_ball(ctx, scale->radius, scale->k, &ring, &plan->ball) &&
            PK_REQUIRE(ctx, has_features || !scale->features_only, "features_only needs features") &&
            pk_check_view(ctx, "grouped", &scale->grouped, PK_OUTPUT | PK_GROUPED | PK_FLOATS,
                          coordinate_channels(scale) + (has_features ? features->channels : 0)) &&
@@ -158,7 +159,7 @@ PK_OPERATOR(pk_query_and_group, (ctx, points, queries, features, options, scales
             (pk_context * ctx, pk_view points, pk_view queries, pk_view features,
              const pk_query_and_group_options *options, const pk_group_scale *scales,
              int64_t scale_count)) {
-    const double *origin = PK_OPTIONS(options).origin;
+    const double *origin = PK_OPTIONS(ctx, options).origin;
     if (!pk_check_points(ctx, "points", &points) || !pk_check_points(ctx, "queries", &queries) ||
         !pk_check_same_clouds(ctx, "queries", &queries, "points", &points) ||
         !pk_check_view(ctx, "features", &features, PK_FLOATS | PK_OPTIONAL, PK_ANY_CHANNELS) ||

@@ -48,7 +48,7 @@ PK_OPERATOR(pk_roi_point_pool,
             (pk_context * ctx, pk_view points, pk_view features, pk_view boxes, int64_t samples,
              const pk_roi_point_pool_options *options, pk_view pooled, pk_view empty,
              pk_view indices)) {
-    const pk_roi_point_pool_options chosen = PK_OPTIONS(options);
+    const pk_roi_point_pool_options chosen = PK_OPTIONS(ctx, options);
     const unsigned optional_integers = PK_OUTPUT | PK_OPTIONAL | PK_INTEGERS;
     const int64_t channels = pk_is_given(&features) ? features.channels : 0;
     if (!pk_check_regions(ctx, &points, &boxes) ||

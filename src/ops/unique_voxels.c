@@ -91,7 +91,7 @@ static bool check_outputs(pk_context *ctx, pk_unique_voxels_outputs *out, const 
 
 PK_OPERATOR(pk_unique_voxels, (ctx, keys, outputs),
             (pk_context * ctx, pk_view keys, const pk_unique_voxels_outputs *outputs)) {
-    pk_unique_voxels_outputs out = PK_OPTIONS(outputs);
+    pk_unique_voxels_outputs out = PK_OPTIONS(ctx, outputs);
     if (keys.type == PK_FLOAT32 && out.voxel_keys.type == PK_FLOAT32)
         out.voxel_keys.type = PK_INT32;
     if (keys.type == PK_FLOAT32)

@@ -158,7 +158,7 @@ static void reserve(pk_context *ctx, voxelization *job, const pk_view *points,
 PK_OPERATOR(pk_voxelize, (ctx, points, grid, max_points, max_voxels, outputs),
             (pk_context * ctx, pk_view points, const pk_voxel_grid *grid, int64_t max_points,
              int64_t max_voxels, const pk_voxelize_outputs *outputs)) {
-    pk_voxelize_outputs out = PK_OPTIONS(outputs);
+    pk_voxelize_outputs out = PK_OPTIONS(ctx, outputs);
     pk_view coordinates = points;
     voxelization job = {.max_points = max_points, .max_voxels = max_voxels};
     if (!pk_check_points(ctx, "points", &coordinates) ||
