@@ -8,7 +8,7 @@ int main(void) {
     static char data[256];
     const void *scan = data, *f = data, *g = data;
     const pk_view views[] = {
-#include "views.inc"
+#include "view_table.inc"
     };
     return views[0].rows != n;
 }

@@ -110,8 +110,7 @@ if not (has_offload or get_option('emulate_avx512') or meson.is_cross_build() or
                            dependencies: [pointkern_shared_dep, libm]), args: '1', timeout: 300)
 endif
 
-views = custom_target(input: '../docs/conventions.md', output: 'views.inc', capture: true,
-                      command: ['awk', '-F`', '/^[|].*`pk_/ { for (i = 2; i < NF; i += 2) print $i "," }',
-                                '@INPUT@'])
-test('manual_views', executable('manual_views', 'manual_views.c', views,
-                                dependencies: pointkern_shared_dep))
+configure_file(input: '../docs/conventions.md', output: 'view_table.inc', capture: true,
+               command: ['awk', '-F`', '/^[|].*`pk_/ { for (i = 2; i < NF; i += 2) print $i "," }',
+                         '@INPUT@'])
+test('manual_views', executable('manual_views', 'manual_views.c', dependencies: pointkern_shared_dep))
