@@ -53,10 +53,6 @@ static inline int64_t pk_first_fault(pk_context *ctx) {
     return pk_download(ctx, &item, ctx->fault, sizeof item) ? item : PK_NO_FAULT;
 }
 
-PK_INLINE void pk_atomic_or(uint32_t *target, uint32_t bits) {
-    __atomic_fetch_or(target, bits, __ATOMIC_RELAXED);
-}
-
 PK_INLINE int32_t pk_atomic_add(int32_t *target, int32_t value) {
     return __atomic_fetch_add(target, value, __ATOMIC_RELAXED);
 }

@@ -39,11 +39,6 @@ PK_INLINE unsigned pk_marked_lanes(const pk_marks *marks, int64_t item, int64_t 
     return (unsigned)(pair >> (uint64_t)item % PK_WORD_BITS) & pk_first_bits(count);
 }
 
-/* Any number of items may be marked at once, if the words were cleared before. */
-PK_INLINE void pk_set_mark(const pk_marks *marks, int64_t item) {
-    pk_atomic_or(marks->words + (uint64_t)item / PK_WORD_BITS, 1U << (uint64_t)item % PK_WORD_BITS);
-}
-
 /* The first marked item from `item` up to `end`, or `end`. Beyond two words, a binary search. */
 PK_INLINE int64_t pk_first_mark(const pk_marks *marks, int64_t item, int64_t end) {
     const int64_t word = (int64_t)((uint64_t)item / PK_WORD_BITS);
