@@ -65,6 +65,14 @@ def has_wide_keys(grid: tuple[float, ...]) -> bool:
 has_wide_keys._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
+def first_rows(tensor: Tensor, rows: int) -> Tensor:
+    """Without the unwritten rest, which saving or sharing a slice would carry along."""
+    if tensor.nbytes < 1 << 16:  # copying is quicker
+        return tensor.narrow_copy(0, 0, rows)
+    tensor.resize_(rows, *tensor.shape[1:])
+    return tensor.set_(tensor.untyped_storage()[: tensor.nbytes], 0, tensor.shape)
+
+
 class TorchOperators(Operators[Tensor]):
     _bool = torch.bool
     _int32 = torch.int32
@@ -98,7 +106,7 @@ class TorchOperators(Operators[Tensor]):
             torch._check(rows >= 0)
             torch._check(rows <= lists[0].shape[0])
             return [tensor[:rows] for tensor in lists]
-        return [tensor.resize_(rows, *tensor.shape[1:]) for tensor in lists]  # faster than a slice
+        return [first_rows(tensor, rows) for tensor in lists]
 
     _run: Any = staticmethod(run)
 

@@ -87,3 +87,11 @@ def test_large_outputs_are_ordinary_tensors(dtype):
 
     keys = torch.arange(100_000) // 1000
     assert pk.unique_voxels(keys).keys.tolist() == list(range(100))
+
+
+@pytest.mark.parametrize("rows", [300, 20_000, 100_000])
+def test_a_list_holds_no_memory_past_its_length(rows):
+    keys = pk.unique_voxels(torch.arange(rows) % 100).keys
+    pk.unique_voxels(torch.arange(rows) + 500)
+    assert keys.untyped_storage().nbytes() == keys.nbytes == 800
+    assert keys.tolist() == list(range(100))
