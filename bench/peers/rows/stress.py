@@ -60,7 +60,8 @@ class Scene:
 
     @property
     def grid(self) -> pk.VoxelGrid:
-        return pk.VoxelGrid(0.25, (-80, -80, -80, 80 + SPACING * (self.copies - 1), 80, 80))
+        # Narrow enough that ten copies keep the int32 keys of one.
+        return pk.VoxelGrid(0.25, (-80, -64, -64, 80 + SPACING * (self.copies - 1), 64, 64))
 
 
 CALLS: dict[str, Callable[[Scene], partial[Any]]] = {
