@@ -185,3 +185,47 @@ Test(context, every_struct_that_may_grow_refuses_a_reserved_field_that_is_not_ze
     }
     cr_assert(words[0] == 7 && words[1] == 7 && floats[0] == 0);
 }
+
+Test(context, a_batch_makes_room_for_a_widened_row_stride) {
+    pk_view cloud = pk_array(NULL, PK_FLOAT32, 2, 3);
+    cr_assert_eq(pk_batched(cloud, 2).cloud_stride, 24);
+    cloud.row_stride = 16;
+    cr_assert_eq(pk_batched(cloud, 2).cloud_stride, 32);
+}
+
+static void *allocate_and_count(void *total, size_t size) {
+    *(size_t *)total += size;
+    return malloc(size);
+}
+
+static void release(void *user, void *memory) {
+    (void)user;
+    free(memory);
+}
+
+Test(context, scratch_is_not_taken_for_idle_threads_or_for_copies_that_are_not_made) {
+    enum { K = 1 << 16 };
+    static float points[2][K][3];
+    static int32_t found[2][K];
+    const pk_view clouds = pk_batched(pk_array(points, PK_FLOAT32, 1, 3), 2);
+    const pk_view indices = pk_batched(pk_array(found, PK_INT32, 1, K), 2);
+    size_t allocated = 0, sizes[2];
+    pk_context *ctx = NULL;
+    expect_ok(NULL, pk_create(
+                        &(pk_context_options){
+                            .threads = 1, .allocator = {allocate_and_count, release, &allocated}},
+                        &ctx));
+    expect_ok(ctx, pk_ball_query(ctx, clouds, clouds, 1, K, NULL, indices, pk_none()));
+    cr_assert(allocated < sizeof found / 4 && pk_arena_size(ctx) > sizeof found);
+    pk_destroy(ctx);
+
+    for (int i = 0; i < 2; i++) {
+        expect_ok(NULL,
+                  pk_create(&(pk_context_options){.threads = i ? 64 : 2, .measure = true}, &ctx));
+        expect_ok(ctx, pk_nearest_neighbors(ctx, pk_batched(pk_array(points, PK_FLOAT32, K, 3), 2),
+                                            clouds, K, NULL, indices, pk_none()));
+        sizes[i] = pk_arena_size(ctx);
+        pk_destroy(ctx);
+    }
+    cr_assert_eq(sizes[0], sizes[1]);
+}

@@ -64,7 +64,8 @@ PK_API pk_view pk_none(void);
 /* The same shape stored densely as (channels, rows, samples), cloud after cloud. */
 PK_API pk_view pk_channels_first(pk_view view);
 
-/* `clouds` clouds like `cloud`, one directly after another. */
+/* `clouds` clouds like `cloud`, one after another: its cloud_stride apart, or more if its other
+ * strides need it. */
 PK_API pk_view pk_batched(pk_view cloud, int64_t clouds);
 
 /* The rows of `view` divided among `clouds` clouds. `offsets` is not copied. */

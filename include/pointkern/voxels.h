@@ -74,7 +74,8 @@ typedef struct pk_voxelize_outputs {
 } pk_voxelize_outputs;
 
 /* Numbers each cloud's voxels by first appearance, and keeps the first max_points points of each.
- * Once there are max_voxels, new cells are dropped while existing voxels go on filling.
+ * Once there are max_voxels, new cells are dropped while existing voxels go on filling. Both size
+ * the outputs, so 0 does not mean "no cap" as it does in options; max_points is at least 1.
  *
  *   points  (points, channels), beginning with x, y, z; voxels and means have the same type */
 PK_API pk_status pk_voxelize(pk_context *context, pk_view points, const pk_voxel_grid *grid,

@@ -30,13 +30,14 @@ pk_view pk_bind_dense(pk_context *ctx, const pk_view *view, pk_type type, pk_acc
     pk_binding *binding = add_binding(ctx, view, access);
     const pk_view *staged = &binding->staged;
     binding->is_converted = staged->type != type || !pk_is_dense(staged);
+    const int64_t count = pk_element_count(staged);
+    const size_t size = (size_t)pk_size_of(type);
+    binding->dense = pk_dense_like(
+        staged, binding->is_converted ? pk_reserve(ctx, count, size) : staged->data, type);
     /* An arena measured for a full batch must also serve one that uses only the first rows of each
      * cloud, whose gaps need the copy. */
-    const bool may_have_gaps = !PK_ON_GPU && !staged->offsets && staged->clouds > 1;
-    void *copy = binding->is_converted || may_have_gaps
-                     ? pk_reserve(ctx, pk_element_count(staged), (size_t)pk_size_of(type))
-                     : NULL;
-    binding->dense = pk_dense_like(staged, binding->is_converted ? copy : staged->data, type);
+    if (!binding->is_converted && !PK_ON_GPU && !staged->offsets && staged->clouds > 1)
+        pk_reserve_in_arenas(ctx, count, size);
     return binding->dense;
 }
 

@@ -42,6 +42,7 @@ struct pk_context {
     pk_block scratch; /* on the device, for a GPU */
     pk_block bounce;  /* host memory through which strided arrays reach a GPU */
     int64_t scratch_used, scratch_peak;
+    int64_t scratch_spare; /* from pk_reserve_in_arenas() */
 
     /* The current call. */
     const char *function;

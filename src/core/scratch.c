@@ -19,17 +19,25 @@
 /* No machine has more, and refusing here keeps sizes clear of overflow. */
 #define MAX_SCRATCH ((int64_t)(PTRDIFF_MAX >> 2))
 
+static int64_t padded(int64_t size) {
+    return pk_plus(size, VECTOR_BYTES + GUARD_BYTES + PK_SCRATCH_ALIGNMENT - 1) &
+           -PK_SCRATCH_ALIGNMENT;
+}
+
+void pk_reserve_in_arenas(pk_context *ctx, int64_t count, size_t element_size) {
+    ctx->scratch_spare =
+        pk_plus(ctx->scratch_spare, padded(pk_times(count, (int64_t)element_size)));
+}
+
 void *pk_reserve(pk_context *ctx, int64_t count, size_t element_size) {
-    int64_t start = ctx->scratch_used;
-    int64_t size = pk_plus(pk_times(count, (int64_t)element_size), VECTOR_BYTES);
-    int64_t padded = pk_plus(size, GUARD_BYTES + PK_SCRATCH_ALIGNMENT - 1) & -PK_SCRATCH_ALIGNMENT;
-    ctx->scratch_used = pk_plus(start, padded);
+    int64_t start = ctx->scratch_used, size = pk_times(count, (int64_t)element_size);
+    ctx->scratch_used = pk_plus(start, padded(size));
     if (ctx->scratch_used > ctx->scratch.capacity)
         return NULL;
     char *base = pk_align(ctx->scratch.memory);
     if (start == 0)
         ASAN_POISON_MEMORY_REGION(base, (size_t)ctx->scratch.capacity);
-    ASAN_UNPOISON_MEMORY_REGION(base + start, (size_t)size);
+    ASAN_UNPOISON_MEMORY_REGION(base + start, (size_t)size + VECTOR_BYTES);
     return base + start;
 }
 
@@ -42,12 +50,13 @@ void pk_release_scratch(pk_context *ctx) {
 }
 
 bool pk_reserve_again(pk_context *ctx) {
-    int64_t needed = ctx->scratch_used;
+    const int64_t whole = pk_plus(ctx->scratch_used, ctx->scratch_spare);
+    const int64_t needed = ctx->in_arena ? whole : ctx->scratch_used;
     if (ctx->status != PK_OK)
         return false;
-    if (needed > MAX_SCRATCH)
+    if (whole > MAX_SCRATCH)
         return pk_fail(ctx, PK_ERROR_MEMORY, "the size of the scratch memory overflows");
-    ctx->scratch_peak = pk_max(ctx->scratch_peak, needed);
+    ctx->scratch_peak = pk_max(ctx->scratch_peak, whole);
     if (ctx->measuring || needed <= ctx->scratch.capacity)
         return false;
     if (ctx->in_arena)
@@ -62,7 +71,7 @@ bool pk_reserve_again(pk_context *ctx) {
         return pk_fail(ctx, PK_ERROR_MEMORY, "out of %smemory for %" PRId64 " bytes of scratch",
                        pk_is_gpu(ctx) ? "GPU " : "", capacity);
     ctx->scratch = (pk_block){memory, capacity};
-    ctx->scratch_used = 0;
+    ctx->scratch_used = ctx->scratch_spare = 0;
     ctx->binding_count = 0;
     return true;
 }

@@ -34,6 +34,9 @@ static inline int64_t pk_plus(int64_t a, int64_t b) {
  * written at any element. On a GPU it is device memory, which only phases may touch. */
 void *pk_reserve(pk_context *ctx, int64_t count, size_t element_size);
 
+/* Room that this call does not use. An arena must have it; a block that can grow need not. */
+void pk_reserve_in_arenas(pk_context *ctx, int64_t count, size_t element_size);
+
 /* True if the block has grown and the layout must be repeated. */
 bool pk_reserve_again(pk_context *ctx);
 

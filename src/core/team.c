@@ -90,7 +90,8 @@ pk_team pk_plan_team(const pk_context *ctx, int64_t count, double item_ns) {
 }
 
 pk_member pk_join_team(void) {
-    return (pk_member){.span.worker = thread_number(),
+    return (pk_member){.span.worker = -1,
+                       .first_share = thread_number(),
                        .start_ns = now_ns(),
                        .callers_mode = pk_enter_default_float_mode()};
 }
@@ -105,7 +106,7 @@ bool pk_take_span(pk_team *team, pk_member *member) {
     const int shares = (int)pk_min(team->threads, PK_MOST_SHARES);
     const int each = PK_CHUNKS_PER_THREAD * team->threads / shares;
     while (member->shares_done < shares) {
-        const int share = (member->span.worker + member->shares_done) % shares;
+        const int share = (member->first_share + member->shares_done) % shares;
         uint16_t *taken = &team->taken[share];
         int chunk = __atomic_load_n(taken, __ATOMIC_RELAXED);
         if (chunk >= each || (chunk = __atomic_fetch_add(taken, 1, __ATOMIC_RELAXED)) >= each) {
@@ -115,8 +116,11 @@ bool pk_take_span(pk_team *team, pk_member *member) {
         member->span.begin = chunk_start(team->count, share * each + chunk, (int64_t)shares * each);
         member->span.end =
             chunk_start(team->count, share * each + chunk + 1, (int64_t)shares * each);
-        if (member->span.begin < member->span.end)
-            return true;
+        if (member->span.begin == member->span.end)
+            continue;
+        if (member->span.worker < 0) /* only now, so that workers never outnumber the items */
+            member->span.worker = __atomic_fetch_add(&team->workers, 1, __ATOMIC_RELAXED);
+        return true;
     }
     pk_restore_float_mode(&member->callers_mode);
     __atomic_fetch_add(&team->busy_ns, now_ns() - member->start_ns, __ATOMIC_RELAXED);

@@ -26,13 +26,13 @@ int pk_threads_for(const pk_context *ctx, double total_ns);
 
 typedef struct pk_team {
     int64_t count, start_ns, busy_ns;
-    int threads;
+    int threads, workers;
     uint16_t taken[PK_MOST_SHARES]; /* chunks of each share */
 } pk_team;
 
 typedef struct pk_member {
     pk_span span;
-    int shares_done;
+    int first_share, shares_done;
     int64_t start_ns;
     pk_float_mode callers_mode;
 } pk_member;

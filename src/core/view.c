@@ -38,6 +38,10 @@ pk_view pk_channels_first(pk_view view) {
 }
 
 pk_view pk_batched(pk_view cloud, int64_t clouds) {
+    const int64_t reach = pk_max(pk_times(cloud.rows, cloud.row_stride),
+                                 pk_times(cloud.channels, cloud.channel_stride));
+    if (cloud.cloud_stride > 0) /* the caller may have widened another stride since it was set */
+        cloud.cloud_stride = pk_max(cloud.cloud_stride, reach);
     cloud.clouds = clouds;
     return cloud;
 }

@@ -30,11 +30,11 @@
 // clang-format on
 
 static inline int64_t pk_workers(const pk_context *ctx, int64_t count) {
-    return count > 1 ? ctx->threads : 1;
+    return pk_max(1, pk_min(count, ctx->threads));
 }
 
 static inline int64_t pk_parts(const pk_context *ctx, int64_t count, double item_ns) {
-    return pk_threads_for(ctx, (double)count * item_ns);
+    return pk_max(1, pk_min(count, pk_threads_for(ctx, (double)count * item_ns)));
 }
 
 #endif
