@@ -60,6 +60,7 @@ cpu_sources = files(
   'cpu/inflow.c',
   'cpu/order.c',
   'cpu/radix.c',
+  'cpu/rounds.c',
   'cpu/sampler.c',
   'cpu/segments.c',
   'cpu/sort.c',
@@ -106,6 +107,11 @@ endforeach
 config.set('variants', ', '.join(variants))
 configure_file(input: 'config.h.in', output: 'config.h', configuration: config)
 
+# Parts of GCC's -O3 that add code to these kernels, and no speed.
+compact_args = is_clang ? [] : [
+  '-falign-jumps=1', '-fno-ipa-cp-clone', '-fno-split-loops', '-fno-split-paths',
+  '-fno-version-loops-for-strides', '--param=vect-epilogues-nomask=0',
+]
 library_args = exact_math + openmp_args + ['-Wshadow', '-Wvla']
 cpu_headers = [private_headers, include_directories('cpu')]
 part = {'pic': true, 'gnu_symbol_visibility': 'hidden'}
@@ -115,7 +121,7 @@ parts = [static_library('core', core_sources, c_args: library_args,
 entry_points = ['-DPK_DEFINE_ENTRY_POINTS'] # in the first backend, which asks least of the CPU
 foreach name, flags : cpu_backends
   parts += static_library(name, backend_sources, cpu_sources,
-                          c_args: library_args + flags + entry_points,
+                          c_args: library_args + compact_args + flags + entry_points,
                           include_directories: cpu_headers, kwargs: part)
   entry_points = []
 endforeach

@@ -13,6 +13,8 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+GCC_ONLY = re.compile(r" (-foffload|-falign-|-fno-(ipa|split|version)-|--param)\S*")
+
 
 def main() -> None:
     build = Path(sys.argv[1])
@@ -30,7 +32,7 @@ def main() -> None:
     chosen = [entries[turn % len(entries)] for turn, entries in enumerate(commands.values())]
     chosen = [entry for entry in chosen if entry["file"].startswith("..")]  # not generated
     for entry in chosen:
-        entry["command"] = re.sub(r" -foffload\S*", "", entry["command"]) + " -isystem tidy"
+        entry["command"] = GCC_ONLY.sub("", entry["command"]) + " -isystem tidy"
     (folder / "compile_commands.json").write_text(json.dumps(chosen))
 
     def check(entry: dict[str, str]) -> str:

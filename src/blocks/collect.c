@@ -13,10 +13,7 @@
 #define THREADS_TO_SORT 4
 
 bool pk_check_collectable(pk_context *ctx, const char *name, const pk_view *indices) {
-    const pk_batch batch = pk_batch_of(indices);
-    int64_t rows = batch.rows;
-    for (int64_t cloud = 0; batch.offsets && !ctx->measuring && cloud < batch.clouds; cloud++)
-        rows = pk_max(rows, pk_cloud_rows(&batch, cloud));
+    const int64_t rows = ctx->measuring && indices->offsets ? 0 : pk_largest_cloud(indices);
     return PK_REQUIRE(ctx, rows * indices->channels <= INT32_MAX,
                       "%s has a cloud of %" PRId64 " entries, but the limit is 2^31 - 1", name,
                       rows * indices->channels);

@@ -69,9 +69,9 @@ PK_PHASE void bound_level(const pk_tree *tree, pk_span span) {
     }
 }
 
-void pk_build_tree(pk_context *ctx, pk_tree *tree, int run) {
+void pk_build_tree(pk_context *ctx, pk_tree *tree) {
     const pk_batch *batch = &tree->order.points.batch;
-    pk_order_points(ctx, &tree->order, run);
+    pk_order_points(ctx, &tree->order, PK_LEAF);
     tree->level = 0;
     do
         PK_LAUNCH(ctx, bound_level, tree, batch->total, tree->level ? 0.02 : 0.6);

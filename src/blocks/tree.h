@@ -74,6 +74,6 @@ PK_INLINE vxyz pk_corners(const float planes[3][PK_FANOUT], int first) {
 pk_tree pk_reserve_tree(pk_context *ctx, const pk_packed *points);
 
 /* The points must be packed. */
-void pk_build_tree(pk_context *ctx, pk_tree *tree, int run);
+void pk_build_tree(pk_context *ctx, pk_tree *tree);
 
 #endif

@@ -122,10 +122,8 @@ PK_OPERATOR(pk_farthest_matrix_sample, (ctx, distances, options, indices),
     if (!pk_check_view(ctx, "distances", &distances, PK_FLOATS,
                        distances.offsets ? PK_ANY_CHANNELS : distances.rows))
         return ctx->status;
-    pk_batch batch = pk_batch_of(&distances);
-    for (int64_t cloud = 0; batch.offsets && !ctx->measuring && cloud < batch.clouds; cloud++)
-        if (!PK_REQUIRE(ctx, pk_cloud_rows(&batch, cloud) <= distances.channels,
-                        "distances has fewer channels than cloud %" PRId64 " has rows", cloud))
-            return ctx->status;
+    if (!PK_REQUIRE(ctx, ctx->measuring || pk_largest_cloud(&distances) <= distances.channels,
+                    "distances has fewer channels than its largest cloud has rows"))
+        return ctx->status;
     return sample(ctx, PK_BY_MATRIX, "distances", &distances, options, &indices);
 }

@@ -87,28 +87,30 @@ PK_INLINE unsigned open_node(const packet *p, const pk_node *node) {
 
 /* Comparing rows as well as distances keeps thousands of identical points from all being visited.
  */
-PK_INLINE bool any_lane_wants(const packet *p, const pk_node *node, int child) {
+PK_INLINE unsigned lanes_that_want(const packet *p, const pk_node *node, int child) {
     vxyz low = {vf_splat(node->low[0][child]), vf_splat(node->low[1][child]),
                 vf_splat(node->low[2][child])};
     vxyz high = {vf_splat(node->high[0][child]), vf_splat(node->high[1][child]),
                  vf_splat(node->high[2][child])};
     vi distance = distance_bits(pk_distance_to_box(p->queries, low, high));
-    return node->lowest_row[child] != PK_NO_ROW &&
-           vm_any(vi_lt(distance, p->bound) |
-                  (vi_eq(distance, p->bound) &
-                   vi_lt(vi_splat(node->lowest_row[child]), p->bound_row)));
+    vm wants = vi_lt(distance, p->bound) |
+               (vi_eq(distance, p->bound) & vi_lt(vi_splat(node->lowest_row[child]), p->bound_row));
+    return node->lowest_row[child] == PK_NO_ROW ? 0 : vm_bits(wants);
 }
 
-/* The child nearest to the middle of the packet. Of boxes that overlap there, the smallest. */
-PK_INLINE int nearest_child(const packet *p, const pk_node *node) {
-    const vf half = vf_splat(0.5F);
-    const vxyz middle = {vf_mul(p->low.x + p->high.x, half), vf_mul(p->low.y + p->high.y, half),
-                         vf_mul(p->low.z + p->high.z, half)};
+PK_INLINE vf middle_of(vf low, vf high) { return vf_mul(low + high, vf_splat(0.5F)); }
+
+PK_INLINE vf lane_of(vf values, int lane) {
+    return vf_from_bits(vi_permute(vf_bits(values), vi_splat(lane)));
+}
+
+/* Of boxes that overlap there, the smallest. */
+PK_INLINE int nearest_child(vxyz aim, const pk_node *node) {
     vi least = vi_splat(INT32_MAX);
     PK_UNROLL
     for (int i = 0; i < PK_FANOUT; i += PK_LANES) {
         vxyz low = pk_corners(node->low, i), high = pk_corners(node->high, i);
-        vf distance = pk_distance_to_box(middle, low, high) +
+        vf distance = pk_distance_to_box(aim, low, high) +
                       vf_mul(pk_squared_distance(low, high), vf_splat(0x1p-20F));
         least = vi_min(least, (distance_bits(distance) & -PK_FANOUT) | (vi_iota() + i));
     }
@@ -126,17 +128,22 @@ PK_INLINE unsigned flip_bits(unsigned bits, int first) {
 }
 
 /* A node's nearest child goes first, and bounds the others. Those follow in the order of `child ^
- * first`, which is its sibling, then its cousins, and so on outwards. */
+ * first`, which is its sibling, then its cousins, and so on outwards. The first descent aims at the
+ * middle of the packet and each later one at a lane that still wants it, or outer lanes would creep
+ * to their neighbors a leaf at a time. */
 PK_INLINE void walk_tree(packet *p, const pk_cloud_tree *tree) {
     enum { UNOPENED = 1 << PK_FANOUT };
     unsigned pending[PK_MAX_LEVELS], firsts = 0;
     int level = tree->levels - 1;
     int64_t index = 0;
+    vxyz aim = {middle_of(p->low.x, p->high.x), middle_of(p->low.y, p->high.y),
+                middle_of(p->low.z, p->high.z)};
+    bool is_bounded = false;
     for (bool entering = true; level < tree->levels;) {
         const pk_node *node = tree->nodes + tree->level_start[level] + index;
         int child;
         if (entering) {
-            child = nearest_child(p, node);
+            child = nearest_child(aim, node);
             firsts = firsts << PK_FANOUT_BITS | (unsigned)child;
             pending[level] = UNOPENED;
             entering = false;
@@ -153,11 +160,17 @@ PK_INLINE void walk_tree(packet *p, const pk_cloud_tree *tree) {
             child = __builtin_ctz(pending[level]) ^ first;
             pending[level] &= pending[level] - 1;
         }
-        if (!any_lane_wants(p, node, child))
+        const unsigned lanes = lanes_that_want(p, node, child);
+        if (!lanes)
             continue;
         if (level == 0) {
             scan_leaf(p, tree, index * PK_FANOUT + child);
+            is_bounded = true;
         } else {
+            const int lane = __builtin_ctz(lanes);
+            if (is_bounded)
+                aim = (vxyz){lane_of(p->queries.x, lane), lane_of(p->queries.y, lane),
+                             lane_of(p->queries.z, lane)};
             level--;
             index = index * PK_FANOUT + child;
             entering = true;
@@ -266,7 +279,7 @@ PK_OPERATOR(pk_nearest_neighbors, (ctx, points, queries, k, options, indices, sq
         return ctx->status;
 
     pk_pack(ctx, &job.tree.order.points, &job.queries.points, chosen.origin);
-    pk_build_tree(ctx, &job.tree, PK_LEAF);
+    pk_build_tree(ctx, &job.tree);
     pk_order_points(ctx, &job.queries, PK_LANES);
     PK_LAUNCH(ctx, search_tree, &job, job.queries.points.batch.total, 50 + 10 * (double)k);
     return pk_finish(ctx);

@@ -31,10 +31,8 @@ PK_INLINE void store_offsets(const pk_view *to, char *slot, const vf offsets[3],
                     offsets[axis]);
     if (is_whole)
         return;
-    PK_UNROLL
-    for (int i = 0; i < PK_LANES; i++) {
-        if (i >= count)
-            break;
+#pragma GCC unroll 2
+    for (int64_t i = 0, last = pk_min(count, PK_LANES); i < last; i++) {
         PK_UNROLL
         for (int axis = 0; axis < 3; axis++)
             pk_copy_element(slot + i * to->sample_stride + axis * to->channel_stride,
