@@ -161,12 +161,15 @@ PK_INLINE void pk_fold_floats(const pk_segments *job, const pk_list *list, const
             total[i] += value;
         }
     }
-    const bool divides = fold == PK_FOLD_SUM && job->fold == PK_FOLD_MEAN;
+    if (fold == PK_FOLD_SUM && job->fold == PK_FOLD_MEAN) {
+        const float divisor = (float)pk_divisor_of(job, list);
+#pragma GCC unroll 8
+        for (int i = 0; i < groups; i++)
+            total[i] /= divisor;
+    }
 #pragma GCC unroll 8
     for (int i = 0; i < groups; i++) {
         const int64_t group = pk_group_at(&at, i, channels);
-        if (divides)
-            total[i] /= (float)pk_divisor_of(job, list);
         if (fold == PK_FOLD_MAX)
             total[i] = vf_select(vi_lt(winner[i], vi_splat(0)), vf_splat(0), total[i]);
         pk_store_group(at.to + group * at.to_step, type, total[i], lanes);
@@ -213,12 +216,15 @@ PK_INLINE void pk_fold_doubles(const pk_segments *job, const pk_list *list, cons
             total[i] += value;
         }
     }
-    const bool divides = fold == PK_FOLD_SUM && job->fold == PK_FOLD_MEAN;
+    if (fold == PK_FOLD_SUM && job->fold == PK_FOLD_MEAN) {
+        const double divisor = (double)pk_divisor_of(job, list);
+#pragma GCC unroll 8
+        for (int i = 0; i < groups; i++)
+            total[i] /= divisor;
+    }
 #pragma GCC unroll 8
     for (int i = 0; i < groups; i++) {
         const int64_t group = pk_group_at(&at, i, channels);
-        if (divides)
-            total[i] /= (double)pk_divisor_of(job, list);
         *(pk_any_f64 *)(at.to + group * at.to_step) =
             fold == PK_FOLD_MAX && winner[i] < 0 ? 0 : total[i];
         if (fold == PK_FOLD_MAX && job->winners)

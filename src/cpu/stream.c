@@ -167,20 +167,31 @@ PK_INLINE void add_lane(const walk to, int64_t first, const vi *rows, int lane, 
     add_slot(to, first + lane, (const char *)row, BAND_CHANNELS, 4, fold);
 }
 
+/* PK_LANES slots of each plane; a short band repeats its last. `ahead` is the distance to values
+ * that are needed soon. */
+PK_INLINE void load_planes(const pk_tile tile, int64_t slot, int64_t ahead, pk_type type,
+                           vi rows[BAND_CHANNELS]) {
+    PK_UNROLL
+    for (int c = 0; c < BAND_CHANNELS; c++) {
+        const int64_t channel = pk_min(c, tile.channels - 1);
+        const char *plane = tile.data + channel * tile.channel_stride + slot * pk_size_of(type);
+        pk_prefetch(plane, ahead);
+        rows[c] = vf_bits(vf_load_as(plane, type));
+    }
+}
+
 /* A band of adjacent slots goes from its planes to the totals through registers alone, so
- * the sums overlap the wait for memory. `ahead` is the distance to values that are needed soon. */
+ * the sums overlap the wait for memory. */
 PK_INLINE void add_planes(const walk to, int64_t first, const pk_tile tile, int64_t ahead,
                           pk_type type, pk_fold fold) {
     for (int64_t done = 0; done + PK_LANES <= tile.slots; done += PK_LANES) {
         vi rows[BAND_CHANNELS];
-        PK_UNROLL
-        for (int c = 0; c < BAND_CHANNELS; c++) {
-            const int64_t channel =
-                pk_min(c, tile.channels - 1); /* a short band repeats its last */
-            const char *plane = tile.data + channel * tile.channel_stride + done * pk_size_of(type);
-            pk_prefetch(plane, ahead);
-            rows[c] = vf_bits(vf_load_as(plane, type));
-        }
+        if (type == PK_FLOAT32)
+            load_planes(tile, done, ahead, PK_FLOAT32, rows);
+        else if (type == PK_FLOAT16)
+            load_planes(tile, done, ahead, PK_FLOAT16, rows);
+        else
+            load_planes(tile, done, ahead, PK_BFLOAT16, rows);
         PK_UNROLL
         for (int c = 0; c < BAND_CHANNELS; c += PK_LANES)
             vi_transpose(rows + c);
@@ -196,14 +207,6 @@ PK_INLINE void add_planes(const walk to, int64_t first, const pk_tile tile, int6
     }
 }
 
-PK_INLINE void add_planes_of(const walk to, int64_t first, const pk_tile tile, int64_t ahead,
-                             pk_type type, pk_fold fold) {
-    if (fold == PK_FOLD_WEIGHTED)
-        add_planes(to, first, tile, ahead, type, PK_FOLD_WEIGHTED);
-    else
-        add_planes(to, first, tile, ahead, type, PK_FOLD_SUM);
-}
-
 /* Returns how many of the slots it could take. */
 static int64_t add_unstaged(const pk_stream *job, const walk *to, int64_t first,
                             const pk_tile *tile) {
@@ -213,12 +216,13 @@ static int64_t add_unstaged(const pk_stream *job, const walk *to, int64_t first,
         job->fold == PK_FOLD_MEAN)
         return 0;
     const int64_t ahead = pk_slots_are_even(&job->from) ? 256 : 4 * job->from.row_stride;
-    if (job->from.type == PK_FLOAT32)
-        add_planes_of(*to, first, *tile, ahead, PK_FLOAT32, job->fold);
-    else if (job->from.type == PK_FLOAT16)
-        add_planes_of(*to, first, *tile, ahead, PK_FLOAT16, job->fold);
+    const pk_type type = job->from.type;
+    if (job->fold == PK_FOLD_WEIGHTED)
+        add_planes(*to, first, *tile, ahead, type, PK_FOLD_WEIGHTED);
+    else if (type == PK_FLOAT32)
+        add_planes(*to, first, *tile, ahead, PK_FLOAT32, PK_FOLD_SUM);
     else
-        add_planes_of(*to, first, *tile, ahead, PK_BFLOAT16, job->fold);
+        add_planes(*to, first, *tile, ahead, type == PK_FLOAT16 ? type : PK_BFLOAT16, PK_FOLD_SUM);
     return tile->slots - tile->slots % PK_LANES;
 }
 

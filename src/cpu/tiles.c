@@ -81,9 +81,15 @@ PK_OUT_OF_LINE void write_elements(const pk_tile *to, const char *const *rows, i
 /* Lane i of columns[w] is word w of row i * `step`, from `offset` on. */
 PK_INLINE void load_square(const char *const *rows, int64_t step, int64_t offset, int64_t height,
                            int64_t width, vi columns[PK_LANES]) {
-    PK_UNROLL
-    for (int i = 0; i < PK_LANES; i++)
-        columns[i] = i < height ? vi_load_first(rows[i * step] + offset, width) : vi_splat(0);
+    if (__builtin_constant_p(height)) {
+        PK_UNROLL
+        for (int i = 0; i < PK_LANES; i++)
+            columns[i] = i < height ? vi_load_first(rows[i * step] + offset, width) : vi_splat(0);
+    } else {
+        PK_NO_UNROLL
+        for (int i = 0; i < PK_LANES; i++)
+            columns[i] = i < height ? vi_load_first(rows[i * step] + offset, width) : vi_splat(0);
+    }
     vi_transpose(columns);
 }
 
@@ -153,7 +159,8 @@ PK_INLINE void transpose_rows(const pk_tile to, const char *const *rows, int64_t
         for (; x + PK_LANES <= width && y + LINE_WORDS <= height; y += LINE_WORDS)
             transpose_lines(planes + 4 * y, to.channel_stride, rows + y * per_word, 4 * x, per_word,
                             bypasses);
-        for (; x + PK_LANES <= width && y + PK_LANES <= height; y += PK_LANES)
+        for (; PK_LANES < LINE_WORDS && x + PK_LANES <= width && y + PK_LANES <= height;
+             y += PK_LANES)
             transpose_square(planes + 4 * y, to.channel_stride, rows + y * per_word, 4 * x,
                              PK_LANES, PK_LANES, per_word);
         for (; width - x < PK_LANES && y + PK_LANES <= height; y += PK_LANES)

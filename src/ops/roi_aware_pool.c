@@ -68,6 +68,7 @@ PK_INLINE void update_floats(const arrival a, pk_type type, bool is_max) {
 
 PK_INLINE void update_doubles(const arrival a, bool is_max) {
     pk_any_f64 *totals = (pk_any_f64 *)a.totals;
+    PK_NO_UNROLL
     for (int64_t c = 0; c < a.channels; c++) {
         const double value = *(const pk_any_f64 *)(a.from + c * a.stride);
         const double total = a.earlier ? totals[c] : is_max ? NAN : 0;
@@ -110,6 +111,7 @@ PK_INLINE void write_cell(const pooling *job, const share own, int64_t cell) {
     int32_t *argmax = own.argmax ? own.argmax + cell * job->pooled.channels : NULL;
     const int32_t *winners = argmax ? own.winners + cell * own.winner_stride : NULL;
     own.counts[cell] = 0;
+    PK_NO_UNROLL
     for (int64_t c = 0; type == PK_FLOAT64 && c < channels; c++) {
         const double total = ((const pk_any_f64 *)totals)[c];
         const bool is_missing = is_max && total != total;
