@@ -1,6 +1,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "core/context.h"
 #include "reference/reference.h"
 #include "support/features.h"
 
@@ -64,6 +65,28 @@ Test(group, a_channels_first_source_larger_than_the_cache_goes_in_bands) {
         for (int c = 0; c < CHANNELS; c++)
             for (int i = 0; i < POINTS; i++)
                 wrong += grouped[c][i] != (indices[i] < 0 ? 0 : features[c][indices[i]]);
+        cr_assert_eq(wrong, 0);
+    }
+}
+
+Test(group, aligned_planes_are_written_past_the_cache) {
+    enum { POINTS = 5000, CHANNELS = 32, SLOTS = 64 };
+    static _Alignas(64) int32_t features[POINTS][CHANNELS], grouped[CHANNELS][SLOTS];
+    int32_t indices[SLOTS];
+    for (int i = 0; i < POINTS * CHANNELS; i++)
+        features[i / CHANNELS][i % CHANNELS] = i;
+    for (int i = 0; i < SLOTS; i++)
+        indices[i] = i * 19;
+    FOR_EACH_CONTEXT (ctx) {
+        ctx->cache_bytes = 0;
+        memset(grouped, 0xff, sizeof grouped);
+        expect_ok(ctx,
+                  pk_group(ctx, pk_array(features, PK_INT32, POINTS, CHANNELS),
+                           pk_array(indices, PK_INT32, 1, SLOTS),
+                           pk_channels_first(pk_grouped(grouped, PK_INT32, 1, SLOTS, CHANNELS))));
+        int wrong = 0;
+        for (int i = 0; i < CHANNELS * SLOTS; i++)
+            wrong += grouped[i / SLOTS][i % SLOTS] != features[indices[i % SLOTS]][i / SLOTS];
         cr_assert_eq(wrong, 0);
     }
 }
@@ -217,7 +240,7 @@ Test(group, refuses_bad_arguments) {
     }
 }
 
-Test(group_gradient, matches_the_reference) {
+Test(group, gradient_matches_the_reference) {
     FOR_EACH_FORM (form) {
         for (int i = form.step % 2; i < LENGTH(channel_counts); i += 2) {
             batch points = batch_for(&form, 19, 0), queries = batch_for(&form, 5, 1);
@@ -228,7 +251,7 @@ Test(group_gradient, matches_the_reference) {
     }
 }
 
-Test(group_gradient, long_sums_and_many_untaken_points) {
+Test(group, gradient_of_long_sums_and_many_untaken_points) {
     FOR_EACH_FORM (form) {
         batch queries = one_cloud(41), points = one_cloud(form.step % 3 ? 150 : 2);
         check_gradient(random_grouped(&form.random, queries, 15, 2 + form.step, form.type),
@@ -236,7 +259,15 @@ Test(group_gradient, long_sums_and_many_untaken_points) {
     }
 }
 
-Test(group_gradient, sums_in_order_in_float32_and_rounds_once) {
+Test(group, gradient_of_a_few_slots_among_many_points) {
+    rng source = {5};
+    batch queries = fixed_batch(2, 24), points = fixed_batch(2, 1500);
+    for (int64_t channels = 3; channels < 20; channels += 13)
+        check_gradient(random_grouped(&source, queries, 2, channels, PK_FLOAT32),
+                       random_indices(&source, queries, 2, fixed_batch(2, 30)), points);
+}
+
+Test(group, gradient_sums_in_order_in_float32_and_rounds_once) {
     table to_one_point = new_indices(one_cloud(4), 1);
     expect_gradient(table_of(PK_FLOAT32, 4, 1, (double[]){0x1p24, 1, -0x1p24, 3}), to_one_point,
                     table_of(PK_FLOAT32, 1, 1, (double[]){3}));
@@ -244,7 +275,7 @@ Test(group_gradient, sums_in_order_in_float32_and_rounds_once) {
                     to_one_point, table_of(PK_FLOAT16, 1, 2, (double[]){2050, 6e4}));
 }
 
-Test(group_gradient, a_slot_without_a_point_passes_on_no_nan) {
+Test(group, gradient_of_a_slot_without_a_point_passes_on_no_nan) {
     expect_gradient(table_of(PK_FLOAT32, 3, 1, (double[]){NAN, 2, INFINITY}),
                     indices_of(3, 1, (double[]){-1, 0, 1}),
                     table_of(PK_FLOAT32, 3, 1, (double[]){2, INFINITY, 0}));
@@ -254,7 +285,7 @@ static table grouped_by(const table *features, const void *indices) {
     return naive_group(features, indices);
 }
 
-Test(group_gradient, matches_finite_differences) {
+Test(group, gradient_matches_finite_differences) {
     rng source = {3};
     batch points = fixed_batch(2, 6), queries = fixed_batch(2, 4);
     table features = random_table(&source, points, 3, PK_FLOAT64, -1, 1);
