@@ -79,6 +79,7 @@ Test(group, aligned_planes_are_written_past_the_cache) {
         indices[i] = i * 19;
     FOR_EACH_CONTEXT (ctx) {
         ctx->cache_bytes = 0;
+        ctx->threads = 1; /* so that one span fills whole lines */
         memset(grouped, 0xff, sizeof grouped);
         expect_ok(ctx,
                   pk_group(ctx, pk_array(features, PK_INT32, POINTS, CHANNELS),
