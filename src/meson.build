@@ -110,7 +110,8 @@ configure_file(input: 'config.h.in', output: 'config.h', configuration: config)
 # Parts of GCC's -O3 that add code to these kernels, and no speed.
 compact_args = is_clang ? [] : [
   '-falign-jumps=1', '-fno-ipa-cp-clone', '-fno-split-loops', '-fno-split-paths',
-  '-fno-version-loops-for-strides', '--param=vect-epilogues-nomask=0',
+  '-fno-reorder-blocks-and-partition', '-fno-version-loops-for-strides',
+  '--param=vect-epilogues-nomask=0',
 ]
 library_args = exact_math + openmp_args + ['-Wshadow', '-Wvla']
 cpu_headers = [private_headers, include_directories('cpu')]

@@ -75,7 +75,7 @@ Test(nms, high_thresholds_on_boxes_that_differ_little) {
         const double yaw = turn % 4 < 2 ? 0 : 0.7;
         for (int64_t row = 0; row < rows_of(task.boxes.batch, 0); row++) {
             /* Sharing an end with a longer box moves the center as far as the IoU allows. */
-            double *box = row_at(&task.boxes, 0, row), end = (double)(row / 4 * 3);
+            double *box = row_at(&task.boxes, 0, row), end = 0.75 * (double)(row - row % 4);
             const double length = row % 4 ? task.threshold * (0.99 + 0.03 * box[0]) : 1;
             const double fields[] = {
                 end + cos(yaw) * length / 2, sin(yaw) * length / 2, 0, length, width, 1, yaw};

@@ -187,32 +187,25 @@ PK_INLINE vf load_axis(const float *from, vf *low, vf *high) {
     return values;
 }
 
-/* Turns ranks by lanes into a row of slots for each query. */
-PK_INLINE void write_neighbors(const search *job, const packet *p, int64_t first_item,
-                               const int32_t *rows) {
-    for (int64_t slot = 0; slot < job->k; slot += PK_LANES) {
-        vi found[PK_LANES], distances[PK_LANES];
-        PK_UNROLL
+/* Turns ranks by lanes into a row of slots for each query: of its neighbors' rows, or of the bits
+ * of their distances. */
+PK_OUT_OF_LINE void write_slots(int32_t *slots, int64_t k, const packet *p, const int32_t *rows,
+                                bool of_distances) {
+    const vi spare = of_distances ? vf_bits(vf_splat(INFINITY)) : vi_splat(-1);
+    for (int64_t slot = 0; slot < k; slot += PK_LANES) {
+        vi words[PK_LANES];
+        PK_NO_UNROLL
         for (int i = 0; i < PK_LANES; i++) {
-            found[i] = vi_splat(-1);
-            distances[i] = vf_bits(vf_splat(INFINITY));
-            if (slot + i > p->last)
-                continue;
-            vpair entry = p->ranking.best[slot + i];
-            vm real = vi_lt(vpair_high(entry), p->limit);
-            found[i] = vi_select(real, vpair_low(entry), found[i]);
-            distances[i] = vi_select(real, vpair_high(entry), distances[i]);
+            const vpair entry = p->ranking.best[pk_min(slot + i, p->last)];
+            const vi limit = slot + i > p->last ? vi_splat(0) : p->limit;
+            words[i] = vi_select(vi_lt(vpair_high(entry), limit),
+                                 of_distances ? vpair_high(entry) : vpair_low(entry), spare);
         }
-        vi_transpose(found);
-        vi_transpose(distances);
-        for (int64_t lane = 0; lane < PK_LANES; lane++) {
-            if (rows[lane] == PK_NO_ROW)
-                continue;
-            int64_t at = (first_item + rows[lane]) * job->k + slot;
-            vi_store_first(job->indices + at, found[lane], job->k - slot);
-            if (job->distances)
-                vi_store_first(job->distances + at, distances[lane], job->k - slot);
-        }
+        vi_transpose(words);
+        PK_NO_UNROLL
+        for (int lane = 0; lane < PK_LANES; lane++)
+            if (rows[lane] != PK_NO_ROW)
+                vi_store_first(slots + rows[lane] * k + slot, words[lane], k - slot);
     }
 }
 
@@ -239,7 +232,11 @@ PK_PHASE void search_tree(const search *job, pk_span span) {
                                          job->length, vpair_join(p.bound, p.bound_row));
             if (tree.count > 0 && vm_any(finite))
                 walk_tree(&p, &tree);
-            write_neighbors(job, &p, piece.first, job->queries.rows + first + at);
+            const int32_t *rows = job->queries.rows + first + at;
+            write_slots(job->indices + piece.first * job->k, job->k, &p, rows, false);
+            if (job->distances)
+                write_slots((int32_t *)job->distances + piece.first * job->k, job->k, &p, rows,
+                            true);
         }
     }
 }

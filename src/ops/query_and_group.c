@@ -31,7 +31,7 @@ PK_INLINE void store_offsets(const pk_view *to, char *slot, const vf offsets[3],
                     offsets[axis]);
     if (is_whole)
         return;
-#pragma GCC unroll 2
+    PK_NO_UNROLL
     for (int64_t i = 0, last = pk_min(count, PK_LANES); i < last; i++) {
         PK_UNROLL
         for (int axis = 0; axis < 3; axis++)
