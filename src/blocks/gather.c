@@ -12,6 +12,7 @@ typedef struct index_check {
 /* Without a branch, whether any of the indices is below -1 or above `last_row`. */
 PK_INLINE bool has_bad_index(const int32_t *indices, int64_t count, int32_t last_row) {
     uint32_t most = 0;
+    PK_NO_UNROLL
     for (int64_t i = 0; i < count; i++)
         most = (uint32_t)indices[i] + 1 > most ? (uint32_t)indices[i] + 1 : most;
     return most > (uint32_t)last_row + 1;

@@ -26,24 +26,21 @@ pk_gather pk_reserve_gather(pk_context *ctx, const pk_view *from, const int32_t 
     return gather;
 }
 
-/* As integers, so that there is no branch and compilers use vectors. */
-PK_INLINE void find_rows(const char **rows, const int32_t *indices, int64_t count,
-                         const char *cloud, int64_t stride, const char *zeros) {
-    for (int64_t i = 0; i < count; i++) {
-        uintptr_t row = (uintptr_t)cloud + (uintptr_t)(indices[i] * stride);
-        uintptr_t none = (uintptr_t)((int64_t)indices[i] >> 63);
-        rows[i] = (const char *)(row ^ ((row ^ (uintptr_t)zeros) & none)); // NOLINT(*-int-to-ptr)
-    }
-}
-
+/* Few CPUs multiply 64-bit lanes, so the vectors are for offsets that fit 32 bits. */
 PK_OUT_OF_LINE void list_rows(const pk_gather *job, const pk_run *run, const char **rows) {
-    const int64_t stride = pk_total_rows(&job->from) > 1 ? job->from.row_stride : 0;
+    const int64_t total = pk_total_rows(&job->from), stride = total > 1 ? job->from.row_stride : 0;
     const int32_t *indices = job->indices + run->slot;
-    const char *cloud = pk_cloud_data(&job->from, run->cloud);
-    if (stride == (int32_t)stride) /* few CPUs multiply 64-bit lanes */
-        find_rows(rows, indices, run->count, cloud, (int32_t)stride, job->zeros);
-    else
-        find_rows(rows, indices, run->count, cloud, stride, job->zeros);
+    const char *cloud = pk_cloud_data(&job->from, run->cloud), *zeros = job->zeros;
+    if (pk_times(total, pk_abs(stride)) > INT32_MAX) {
+        for (int64_t i = 0; i < run->count; i++)
+            rows[i] = indices[i] < 0 ? zeros : cloud + indices[i] * stride;
+        return;
+    }
+    PK_NO_UNROLL
+    for (int64_t i = 0; i < run->count; i++) { /* as integers, so that there is no branch */
+        const uintptr_t row = (uintptr_t)cloud + (uintptr_t)(int64_t)(indices[i] * (int32_t)stride);
+        rows[i] = (const char *)(indices[i] < 0 ? (uintptr_t)zeros : row); // NOLINT(*-int-to-ptr)
+    }
 }
 
 /* A gather from a source with adjacent channels. Another may fill the channels in front of it. */
@@ -159,6 +156,7 @@ PK_PHASE void gather_elements(const pk_gather *job, pk_span span) {
         const int32_t *indices = job->indices + run.slot;
         const pk_tile to = pk_tile_of(&job->to, &run);
         int32_t signs = 0;
+        PK_NO_UNROLL
         for (int64_t i = 0; i < to.slots; i++)
             signs |= indices[i];
         if (!cloud)

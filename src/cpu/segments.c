@@ -26,14 +26,20 @@ PK_INLINE void fold_part(const pk_segments *job, const pk_list *list, char *row,
     pk_fold_list(job, list, at, groups, lanes, type, fold);
 }
 
+/* Where a loop over PK_MOST_FOLDED groups is worth its size. */
+PK_INLINE bool folds_most(pk_type type, pk_fold fold) {
+    if (pk_size_of(type) == 2)
+        return PK_LANES > 1 && type == PK_FLOAT16 && fold == PK_FOLD_WEIGHTED;
+    return fold == PK_FOLD_SUM || fold == PK_FOLD_WEIGHTED;
+}
+
 /* `to` has adjacent channels, and stands for those from `first` on. A wide one has at least WIDE
  * groups of them, and is folded that many at a time. The last groups may overlap those before. */
 PK_INLINE void fold_run(const pk_segments *job, const pk_run *run, pk_list list, const pk_tile to,
                         int64_t first, pk_type type, pk_fold fold, bool is_wide) {
     const int groups = is_wide ? WIDE : 1;
     const int64_t lanes = is_wide ? pk_lanes_of(type) : pk_min(pk_lanes_of(type), to.channels);
-    const bool takes_most =
-        is_wide && pk_size_of(type) >= 4 && (fold == PK_FOLD_SUM || fold == PK_FOLD_WEIGHTED);
+    const bool takes_most = is_wide && folds_most(type, fold);
     for (int64_t i = 0; i < run->count; i++) {
         pk_open_list(job, run, run->slot + i, &list);
         char *row = to.data + i * to.slot_stride;

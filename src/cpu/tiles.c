@@ -217,6 +217,7 @@ __attribute__((noinline)) void pk_write_spaced_rows(const pk_tile *to, const cha
     const char *listed[LISTED_ROWS];
     for (int64_t first = 0; first < to->slots; first += LISTED_ROWS) {
         const pk_tile part = pk_tile_slots(*to, first, LISTED_ROWS);
+        PK_NO_UNROLL
         for (int64_t i = 0; i < part.slots; i++)
             listed[i] = rows + (first + i) * row_stride;
         pk_write_rows(&part, listed);

@@ -68,19 +68,26 @@ PK_PHASE void clear_counts(const division *job, pk_span span) {
     }
 }
 
-/* A span of all the points has the counters to itself. */
+#define STRANDS 4
+
+/* A span of all the points has the counters to itself. Neighbors tend to share a voxel and would
+ * wait for each other's counts, so it takes turns among distant strands of the cloud. */
 PK_PHASE void count_points(const division *job, pk_span span) {
     const pk_batch points = pk_batch_of(&job->numbers), voxels = pk_batch_of(&job->quotients.from);
     const bool alone = span.end - span.begin == points.total;
     PK_FOR_EACH_PIECE (piece, &points, span) {
         const int32_t *numbers = (const int32_t *)job->numbers.data + piece.first;
         int32_t *counts = job->counts + pk_first_item(&voxels, piece.cloud);
-        for (int64_t row = piece.begin; row < piece.end; row++) {
-            if (numbers[row] >= 0 && alone)
-                counts[numbers[row]]++;
-            else if (numbers[row] >= 0)
-                pk_atomic_add(&counts[numbers[row]], 1);
+        const int64_t lag = alone ? (piece.end - piece.begin) / STRANDS : 0;
+        for (int64_t row = piece.begin; row < piece.begin + lag; row++) {
+            PK_UNROLL
+            for (int i = 0; i < STRANDS; i++)
+                if (numbers[row + i * lag] >= 0)
+                    counts[numbers[row + i * lag]]++;
         }
+        for (int64_t row = piece.begin + STRANDS * lag; row < piece.end; row++)
+            if (numbers[row] >= 0)
+                pk_atomic_add(&counts[numbers[row]], 1);
     }
 }
 
