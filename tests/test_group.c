@@ -263,8 +263,9 @@ Test(group, gradient_of_long_sums_and_many_untaken_points) {
 Test(group, gradient_of_a_few_slots_among_many_points) {
     rng source = {5};
     batch queries = fixed_batch(2, 24), points = fixed_batch(2, 1500);
-    for (int64_t channels = 3; channels < 20; channels += 13)
-        check_gradient(random_grouped(&source, queries, 2, channels, PK_FLOAT32),
+    static const int64_t widths[] = {3, 16, 48};
+    for (int i = 0; i < LENGTH(widths); i++)
+        check_gradient(random_grouped(&source, queries, 2, widths[i], PK_FLOAT32),
                        random_indices(&source, queries, 2, fixed_batch(2, 30)), points);
 }
 

@@ -1,6 +1,7 @@
-/* The float32 sums and maxima of blocks/collect.h for wide rows that outgrow the cache. Lists would
- * fetch them from memory in random order. Here one thread reads a cloud's slots in order, and
- * updates the output in place. Only src/cpu/inflow.c defines these. */
+/* The float32 sums and maxima of blocks/collect.h for wide rows that outgrow the cache, which
+ * lists would fetch in random order, and its sums of so few slots that most lists would be empty.
+ * One thread reads a cloud's slots in order, and updates the output in place. Only src/cpu/inflow.c
+ * defines these. */
 #ifndef PK_BLOCKS_INFLOW_H
 #define PK_BLOCKS_INFLOW_H
 

@@ -13,10 +13,13 @@ bool pk_suits_inflow(const pk_context *ctx, const pk_segments *reduction) {
     const pk_view *from = &reduction->from, *to = &reduction->to;
     const int threads = pk_threads(ctx);
     const bool shares_evenly = threads == 1 || (!from->offsets && from->clouds % threads == 0);
+    const int64_t slots = pk_total_slots(from);
+    const bool is_sparse =
+        reduction->fold == PK_FOLD_SUM && slots > 0 && 2 * slots <= pk_total_rows(to);
     return shares_evenly && (reduction->fold == PK_FOLD_SUM || reduction->fold == PK_FOLD_MAX) &&
            to->type == PK_FLOAT32 && to->channels % LINE_CHANNELS == 0 && pk_lies_in_rows(from) &&
            pk_channels_are_adjacent(to) && to->row_stride == 4 * to->channels &&
-           pk_times(pk_element_count(from), 4) > ctx->cache_bytes;
+           (is_sparse || pk_times(pk_element_count(from), 4) > ctx->cache_bytes);
 }
 
 /* One cloud's arrays. */
