@@ -66,7 +66,8 @@ python_torch() (
     needs_recent_python && find_torch || exit 0
     need g++ # for torch.compile
     stage_package
-    "$torch_python" -m pytest python/tests/torch_layer
+    # PyTorch would otherwise reuse backward graphs that it compiled from older sources.
+    TORCHINDUCTOR_CACHE_DIR=$PYTHONPATH/inductor "$torch_python" -m pytest python/tests/torch_layer
 )
 
 python_bench() (
