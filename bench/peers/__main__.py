@@ -62,6 +62,9 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     add("--page", type=Path, metavar="FILE.md", help="also write a page, and its chart beside it")
     add("--build", type=Path, required=True, help=argparse.SUPPRESS)
     options = parser.parse_intermixed_args(arguments)
+    for path in options.show or ():
+        if not path.is_file():
+            parser.error(f"there is no file {path}")
     options.sections = options.sections or [name for name in SECTIONS if name != "scans"]
     options.output = options.output or options.build / (
         "joined.json" if options.show else "peers.json"
@@ -97,9 +100,9 @@ def draw_chart(results: Results, path: Path) -> None:
 def main() -> int:
     options = parse(sys.argv[1:])
     results = Results.join(options.show) if options.show else measure(options)
-    print(*report.report(results), sep="\n")
     options.output.parent.mkdir(parents=True, exist_ok=True)
-    results.save(options.output)
+    results.save(options.output)  # first, since a closed pipe ends the program
+    print(*report.report(results), sep="\n")
     print(f"Wrote {options.output}")
     if not options.no_chart:
         draw_chart(results, options.output.with_suffix(".png"))
