@@ -22,7 +22,7 @@ static const workload workloads[] = {
     {"front_256_r4.8_k32", FRONT, 256, 4.8F, 32, PK_FLOAT32},
     {"small_512_r2_k32", SMALL, 512, 2, 32, PK_FLOAT32},
     {"sweeps_4096_r0.4_k16", SWEEPS, 4096, 0.4F, 16, PK_FLOAT32},
-    {"spoilt_4096_r0.5_k32", SPOILT, 4096, 0.5F, 32, PK_FLOAT32},
+    {"spoiled_4096_r0.5_k32", SPOILED, 4096, 0.5F, 32, PK_FLOAT32},
     {"front_4096_r0.5_k32_float16", FRONT, 4096, 0.5F, 32, PK_FLOAT16},
 };
 
@@ -85,7 +85,7 @@ static void plain_loop(bench *b, const void *argument) {
 BENCHMARKS(ball_query) {
     for (const workload *w = workloads; w < workloads + LENGTH(workloads); w++) {
         add_operator("ball_query", w->name, ball_query, w);
-        if (w->type != PK_FLOAT32 || w->cloud == SPOILT)
+        if (w->type != PK_FLOAT32 || w->cloud == SPOILED)
             continue;
         add_baseline("ball_query", w->name, "nanoflann_leaf32", nanoflann_32, w);
         add_baseline("ball_query", w->name, "nanoflann_leaf128", nanoflann_128, w);

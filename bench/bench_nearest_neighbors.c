@@ -16,7 +16,7 @@ static const workload workloads[] = {
     {"front_in_4096_k3", FRONT, 4096, 0, 3, PK_FLOAT32},
     {"room_2048_k64", ROOM, 0, 2048, 64, PK_FLOAT32},
     {"small_itself_k8", SMALL, 0, 0, 8, PK_FLOAT32},
-    {"spoilt_4096_k32", SPOILT, 0, 4096, 32, PK_FLOAT32},
+    {"spoiled_4096_k32", SPOILED, 0, 4096, 32, PK_FLOAT32},
     {"front_4096_k32_float16", FRONT, 0, 4096, 32, PK_FLOAT16},
 };
 
@@ -58,7 +58,7 @@ static void nanoflann_32(bench *b, const void *argument) { nanoflann(b, argument
 BENCHMARKS(nearest_neighbors) {
     for (const workload *w = workloads; w < workloads + LENGTH(workloads); w++) {
         add_operator("nearest_neighbors", w->name, nearest_neighbors, w);
-        if (w->type != PK_FLOAT32 || w->cloud == SPOILT)
+        if (w->type != PK_FLOAT32 || w->cloud == SPOILED)
             continue;
         add_baseline("nearest_neighbors", w->name, "nanoflann_leaf16", nanoflann_16, w);
         add_baseline("nearest_neighbors", w->name, "nanoflann_leaf32", nanoflann_32, w);

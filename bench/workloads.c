@@ -112,16 +112,16 @@ static void spoil(cloud *scan) {
 
 pk_view workload_cloud(cloud_name name) {
     static const int64_t sizes[CLOUD_NAMES] = {
-        [FRONT] = 16384, [SMALL] = 1024, [ROOM] = 20000, [SPOILT] = 16384};
+        [FRONT] = 16384, [SMALL] = 1024, [ROOM] = 20000, [SPOILED] = 16384};
     static cloud clouds[CLOUD_NAMES];
     cloud *chosen = &clouds[name];
     if (!chosen->points) {
         *chosen = load(name);
-        if (name == FRONT || name == SMALL || name == SPOILT)
+        if (name == FRONT || name == SMALL || name == SPOILED)
             keep_front(chosen);
         if (sizes[name])
             keep_shuffled(chosen, sizes[name]);
-        if (name == SPOILT)
+        if (name == SPOILED)
             spoil(chosen);
     }
     return pk_array(chosen->points, PK_FLOAT32, chosen->count, 4);

@@ -195,11 +195,11 @@ PRIMITIVE_TEST(a_spread_ignores_nan_padding_and_outliers) {
                  {0.1, 3e38, 0}, {0.9, -1e10, 0}, {0.03, 0, 1e4}};
     rng source = {1};
     for (int round = 0; round < 5 * LENGTH(cases); round++) {
-        const __typeof__(*cases) spoilt = cases[round % LENGTH(cases)];
+        const __typeof__(*cases) spoiled = cases[round % LENGTH(cases)];
         for (int i = 0; i < ROWS; i++)
-            values[i] = (float)(random_between(&source, 0, 1) < spoilt.share
-                                    ? spoilt.value +
-                                          random_between(&source, -spoilt.scatter, spoilt.scatter)
+            values[i] = (float)(random_between(&source, 0, 1) < spoiled.share
+                                    ? spoiled.value +
+                                          random_between(&source, -spoiled.scatter, spoiled.scatter)
                                     : random_between(&source, 0, 10));
         pk_spread spread = pk_estimate_spread(values, ROWS);
         expect(spread.core > 3 && spread.core < 10);

@@ -30,7 +30,7 @@ static inline int64_t pk_plus(int64_t a, int64_t b) {
     return __builtin_add_overflow(a, b, &sum) ? INT64_MAX : sum;
 }
 
-/* Uninitialised room for `count` elements and one vector more, so that a vector may be read or
+/* Uninitialized room for `count` elements and one vector more, so that a vector may be read or
  * written at any element. On a GPU it is device memory, which only phases may touch. */
 void *pk_reserve(pk_context *ctx, int64_t count, size_t element_size);
 
