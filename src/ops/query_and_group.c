@@ -130,10 +130,8 @@ static void reserve_scale(pk_context *ctx, scale_plan *plan, const pk_view *boun
             : pk_reserve(ctx, pk_total_rows(&scale->grouped) * scale->k, sizeof(int32_t));
     if (!pk_is_given(bound_features))
         return;
-    pk_view rest = plan->grouped;
-    rest.channels = bound_features->channels;
-    if (rest.data && pk_element_count(&rest) > 0)
-        rest.data = (char *)rest.data + coordinate_channels(scale) * rest.channel_stride;
+    pk_view rest =
+        pk_some_channels(plan->grouped, coordinate_channels(scale), bound_features->channels);
     plan->gather = pk_reserve_gather(ctx, bound_features, plan->ball.indices, &rest);
 }
 

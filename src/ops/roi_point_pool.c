@@ -31,13 +31,6 @@ PK_PHASE void fill_spare_slots(const sampling *job, pk_span span) {
     }
 }
 
-static pk_view some_channels(pk_view view, int64_t first, int64_t count) {
-    if (view.data)
-        view.data = (char *)view.data + first * view.channel_stride;
-    view.channels = count;
-    return view;
-}
-
 static bool check_enlarge(pk_context *ctx, const float enlarge[3]) {
     return PK_REQUIRE(ctx, isfinite(enlarge[0]) && isfinite(enlarge[1]) && isfinite(enlarge[2]),
                       "enlarge must be finite");
@@ -75,11 +68,11 @@ PK_OPERATOR(pk_roi_point_pool,
                               ? pk_bind_dense(ctx, &indices, PK_INT32, PK_WRITE).data
                               : pk_reserve(ctx, pk_total_rows(&boxes) * samples, sizeof(int32_t));
         pk_view from = pk_bind(ctx, &features, PK_READ), to = pk_bind(ctx, &pooled, PK_WRITE);
-        pk_view front = some_channels(to, 0, 3);
+        pk_view front = pk_some_channels(to, 0, 3);
         of_points =
             pk_reserve_gather(ctx, &job.search.members.regions.points, job.search.rows, &front);
         if (channels > 0) {
-            pk_view back = some_channels(to, 3, channels);
+            pk_view back = pk_some_channels(to, 3, channels);
             of_features = pk_reserve_gather(ctx, &from, job.search.rows, &back);
         }
     } while (pk_reserve_again(ctx));
